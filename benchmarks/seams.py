@@ -1,4 +1,4 @@
-"""What tiles cost: the PSNR beside that of one piece, and the error where tiles are blended."""
+"""What tiles cost: their PSNR less that of one piece, in all and where they are blended."""
 
 import numpy as np
 from skimage import data
@@ -10,23 +10,40 @@ from vble_rt.problem import Problem
 from vble_rt.simulation import Degradation
 
 
-def main():
-    clean = np.vstack([data.coffee()[:, :512], data.astronaut()])
-    tiled, whole = Restorer(), Restorer(tile=1024)
-    blurs = (Degradation(blur, noise=2.55) for blur in ("disk:3", "motion:15,30", "motion:37,45"))
-    for problem in *blurs, Degradation(scale=2), Degradation(noise=15):
-        observed = problem.observe(clean, np.random.default_rng(0))
-        errors = [(problem.restore(one, observed).image - clean) ** 2 for one in (tiled, whole)]
+def compare(clean, problem, name):
+    tiled, whole = Restorer(), Restorer(tile=max(clean.shape))
+    observed = problem.observe(clean, np.random.default_rng(0))
+    errors = [(problem.restore(one, observed).image - clean) ** 2 for one in (tiled, whole)]
 
-        planes = np.moveaxis(observed, -1, 0)
-        layout = Problem(planes, planes > -np.inf, Operator.of(problem.blur, problem.scale), 0)
-        covers = np.zeros((1, *clean.shape[:2]))
-        for tile in tiles_of(layout, tiled.prior.manifest, 512):
-            covers[tile.window(problem.scale)] += 1
-        print(problem.blur or f"scale {problem.scale}, noise {problem.noise}")
-        for name, where in ("all", ...), ("overlaps", covers[0] > 1), ("elsewhere", covers[0] == 1):
-            in_tiles, in_one = (10 * np.log10(255**2 / error[where].mean()) for error in errors)
-            print(f"  {name:<10}{in_tiles:7.3f} dB in tiles{in_one:8.3f} dB in one piece")
+    planes = np.moveaxis(observed, -1, 0)
+    layout = Problem(planes, planes > -np.inf, Operator.of(problem.blur, problem.scale), 0)
+    covers = np.zeros((1, *clean.shape[:2]))
+    for tile in tiles_of(layout, tiled.prior.manifest, 512):
+        covers[tile.window(problem.scale)] += 1
+    places = ..., covers[0] > 1, covers[0] == 1
+    gains = (10 * np.log10(errors[1][where].mean() / errors[0][where].mean()) for where in places)
+    title = f"{clean.shape[1]}×{len(clean)}, {name}"
+    print(f"{title:<28}", *(f"{gain:+10.3f}" for gain in gains), flush=True)
+
+
+def main():
+    column = np.vstack([data.coffee()[:, :512], data.astronaut()])
+    problems = {
+        "noise 15": Degradation(noise=15),
+        "scale 2": Degradation(scale=2),
+        "50% missing": Degradation(known=np.random.default_rng(1).random(column.shape[:2]) < 0.5),
+    }
+    for blur in "disk:3", "disk:12", "motion:15,30", "motion:37,45":
+        problems[blur] = Degradation(blur, noise=2.55)
+    print(f"{'dB':<28}", *(f"{title:>10}" for title in ("all", "overlaps", "elsewhere")))
+    for name, problem in problems.items():
+        compare(column, problem, name)
+
+    # Wide enough that the linear start is made in blocks too.
+    top = np.hstack([data.stereo_motorcycle()[0], data.immunohistochemistry()[:500]])
+    bottom = np.hstack([data.rocket()[:412], data.hubble_deep_field()[:412, :613]])
+    wide = np.hstack([column, np.vstack([top, bottom]), column[::-1, ::-1]])
+    compare(wide, problems["motion:37,45"], "motion:37,45")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from vble_rt.atomic import atomic_path
 from vble_rt.backends import Backend
 from vble_rt.draft import Draft
 from vble_rt.holes import fill_holes
+from vble_rt.linear import linear_estimate
 from vble_rt.operators import Operator
 from vble_rt.prior import Prior
 from vble_rt.problem import Problem
@@ -85,9 +86,7 @@ def simulate_group(
     height, width = operator.scene_size((rows, columns))
     for _ in range(GROUP):
         truth = _clean_scene(images, channels, rng)[:, :height, :width]
-        nothing = np.zeros((channels, rows, columns), np.float32)
-        exact = -solver.misfit(truth, nothing, nothing == 0)[0]
-        observed, known, noise = random_observation(exact, operator, rng)
+        observed, known, noise = random_observation(solver.observe(truth), operator, rng)
 
         # A crop is mostly part of a larger picture, whose range is wider than its own.
         alone = Problem.of(observed, known, operator, float(noise))
@@ -100,7 +99,7 @@ def simulate_group(
 
         steps, draws = _STEPS_AND_DRAWS[rng.integers(len(_STEPS_AND_DRAWS))]
         settings = Settings.choose(problem, solver.manifest, Request(steps=steps))
-        (posterior,) = solver.fit([problem], settings, [rng])
+        (posterior,) = solver.fit([problem], [linear_estimate(problem)], settings, [rng])
         draft = solver.draft(posterior, problem, replace(settings, draws=draws), rng)
         planes = {
             "scene": draft.scene - 0.5,

@@ -1,6 +1,6 @@
 """Names for the array types used throughout, and a few small tools for them."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,9 +25,9 @@ def unmasked(values: Array) -> Array:
     return values
 
 
-def smooth(planes: Floats, passes: int) -> Floats:
+def smooth(planes: Floats, passes: int, edges: Literal["symmetric", "reflect"] = "symmetric") -> Floats:
     """Binomial smoothing of CHW planes, with a variance of `passes / 2` square pixels."""
-    planes = np.pad(planes, [(0, 0), (passes, passes), (passes, passes)], mode="symmetric")
+    planes = np.pad(planes, [(0, 0), (passes, passes), (passes, passes)], edges)
     for _ in range(passes):
         rows = np.asarray(planes[:, :-2] + planes[:, 2:] + 2 * planes[:, 1:-1])
         planes = (rows[..., :-2] + rows[..., 2:] + 2 * rows[..., 1:-1]) / 16

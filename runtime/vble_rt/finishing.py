@@ -46,9 +46,11 @@ def run_head(
     """The finished scene and its standard deviation. The head sees them turned by `turn`."""
     manifest = programs.prior.manifest
     channels, rows, columns = draft.scene.shape
-    copies = manifest.channels // channels
     spare = np.subtract(manifest.canvas_size((rows, columns)), (rows, columns))
     padding = [(0, 0), *((0, extra) for extra in spare)]
+
+    def coloured(planes: Floats) -> Floats:
+        return np.broadcast_to(planes, (*planes.shape[:-3], manifest.channels, rows, columns))
 
     def canvas(planes: Floats) -> Floats:
         padded = np.pad(planes, padding, mode="edge") if spare.any() else planes
@@ -56,21 +58,22 @@ def run_head(
 
     def scene(output: Floats) -> Floats:
         planes = turn.undo(output[0])[:, :rows, :columns]
-        return np.asarray(planes.mean(0, keepdims=True) if copies > 1 else planes)
+        return np.asarray(planes.mean(0, keepdims=True) if len(planes) > channels else planes)
 
     pulls = Pulls(operator, draft)
     feeds: dict[str, Floats | float] = {
         "draft_std": canvas(draft.std),
-        "unseen": canvas(draft.unseen.repeat(copies, 0)),
+        "unseen": canvas(coloured(draft.unseen)),
         "traits": pulls.traits[None, :, None, None],
         "rate": draft.rate,
     }
     estimate = draft.scene
     for program in programs.head:
         pulled = pulls(None if estimate is draft.scene else estimate - draft.scene)
-        feeds["pulls"] = canvas(np.concatenate(pulled.repeat(copies, 1)))
+        feeds["pulls"] = canvas(coloured(pulled).reshape(-1, rows, columns))
+        del pulled
         shown = estimate.clip(*_FAMILIAR_VALUES)
-        feeds["estimate"] = canvas(shown.repeat(copies, 0))
+        feeds["estimate"] = canvas(coloured(shown))
         found = program.run(feeds)
         estimate = estimate + (scene(found["finished"]) - shown)
         if "remembered" in found:

@@ -12,12 +12,14 @@ from vble_rt.arrays import Floats, smooth
 from vble_rt.draft import Draft
 from vble_rt.finishing import FAINT_NOISE, Turn, exactness, run_head
 from vble_rt.ladder import rungs
+from vble_rt.linear import linear_estimate
 from vble_rt.manifest import Manifest
 from vble_rt.problem import Problem
 from vble_rt.sampling import TileSampler
 from vble_rt.settings import Settings
 from vble_rt.solver import TileSolver
 from vble_rt.solver_cache import SolverCache, SolverKey
+from vble_rt.starts import wide_starts
 from vble_rt.tiles import Tile, plan_tiles
 from vble_rt.workers import in_order
 
@@ -68,10 +70,16 @@ def estimate_tiles(
     rngs = rng.spawn(len(tiles))
     batch = min(settings.batch, len(tiles))
     side_by_side = len(tiles) >= _FEWEST_SIDE_BY_SIDE
+    # All before the first tile, while the result takes no memory yet. Each is let go once used.
+    wide = wide_starts(problem, tiles, operator) if operator.blurs and tiles[1:] else None
 
     def solve(first: int) -> list[TileEstimate]:
         chosen, streams = tiles[first : first + batch], rngs[first : first + batch]
         parts = [problem.part(tile.window(), operator) for tile in chosen]
+        starts = [
+            linear_estimate(part) if wide is None else wide.pop(tile.corner)
+            for tile, part in zip(chosen, parts, strict=True)
+        ]
         channels, rows, columns = parts[0].observed.shape
         key = SolverKey(operator, (channels, rows, columns), _SHIFTS[0])
         shifted = [
@@ -80,8 +88,8 @@ def estimate_tiles(
         ]
         # Copies fill the last batch, which is cheaper than compiling a step for its size.
         spare = batch - len(parts)
-        filled = parts + parts[:1] * spare, settings, streams + [rng] * spare
-        runs = [solver.fit(*filled) for solver in shifted]
+        filled = parts + parts[:1] * spare, starts + starts[:1] * spare
+        runs = [solver.fit(*filled, settings, streams + [rng] * spare) for solver in shifted]
         estimates = []
         for tile, part, stream, *posteriors in zip(chosen, parts, streams, *runs, strict=False):
             drafts = [
@@ -120,7 +128,7 @@ def _estimate(
 
     if is_direct:
         keep_observed(exactness(noise))
-    residual, _ = solver.misfit(scene, problem.observed, problem.known)
+    residual = solver.residual(scene, problem.observed, problem.known)
     floor = FAINT_NOISE if settings.finish and solver.manifest.head else settings.model_error
     squares = residual**2 / (noise**2 + floor**2)
     if is_direct:
@@ -154,5 +162,4 @@ def _finish(
     # The image is D(z) plus what the decoder cannot express; the residual reveals part of it.
     error, scale = settings.model_error, problem.operator.scale
     share = problem.known * error**2 / (problem.noise_levels**2 + (error / scale) ** 2)
-    _, back_projection = solver.misfit(draft.scene, problem.observed, np.sqrt(share))
-    return draft.scene + back_projection, smooth(draft.variance, 2) + error**2
+    return draft.scene + solver.back_project(share * draft.residual), smooth(draft.variance, 2) + error**2

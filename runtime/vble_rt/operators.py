@@ -107,7 +107,7 @@ class Operator:
         """The scene to be estimated before and after the frame."""
         return self.reach if self.boundary == "unknown" else ((0, 0), (0, 0))
 
-    def scene_size(self, observed: tuple[int, ...]) -> Size:
+    def scene_size(self, observed: ArrayLike) -> Size:
         rows, columns = np.multiply(observed, self.scale) + np.sum(self.margins, 0)
         return int(rows), int(columns)
 

@@ -7,6 +7,7 @@ import numpy as np
 from vble_rt.arrays import Floats, smooth
 from vble_rt.backends import Backend
 from vble_rt.finishing import Turn, run_head
+from vble_rt.linear import linear_estimate
 from vble_rt.operators import Operator
 from vble_rt.prior import Prior
 from vble_rt.problem import Problem
@@ -31,11 +32,12 @@ def probe_steps(prior: Prior, backend: Backend) -> list[Floats]:
     solver = TileSolver(Programs(prior, backend), operator, shape)
     settings = Settings.choose(problems[0], prior.manifest, Request())
     settings = replace(settings, draws=2, batch=2)
+    starts = [linear_estimate(problem) for problem in problems]
     before, after = (
         [
             solver.draft(posterior, problem, settings, rng)
             for posterior, problem in zip(
-                solver.fit(problems, replace(settings, steps=steps), rng.spawn(2)),
+                solver.fit(problems, starts, replace(settings, steps=steps), rng.spawn(2)),
                 problems,
                 strict=True,
             )

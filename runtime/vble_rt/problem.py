@@ -8,9 +8,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
-from vble_rt.arrays import Array, Floats, Mask, thinned
+from vble_rt.arrays import Array, Floats, Mask, smooth, thinned
 from vble_rt.blurred_noise import estimate_blurred_noise
 from vble_rt.holes import fill_holes
 from vble_rt.levels import FAR, data_range, defects
@@ -22,8 +21,7 @@ from vble_rt.tiles import Window
 
 # Whole numbers whose noise is below both, in counts and in ranges, have nothing to remove.
 _ROUNDING, _FAINT = 0.8, 0.01
-# A weight that followed a pixel's own value would favour the dark ones, and lose flux.
-_NEIGHBOURS = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1])[None] * (np.arange(25) != 12).reshape(5, 5)
+_OWN_SHARE = (6 / 16) ** 2  # of a value, after two passes of smoothing
 
 
 class Kept(NamedTuple):
@@ -159,7 +157,9 @@ class Problem:
     def noise_levels(self) -> Floats:
         """Each value's standard deviation, in a shape that broadcasts to CHW."""
         if isinstance(self.variation, ShotNoise):
-            signal = ndimage.convolve(self.observed, _NEIGHBOURS / _NEIGHBOURS.sum(), mode="mirror")
+            # A weight that followed a pixel's own value would favour the dark ones, and lose flux.
+            nearby = smooth(self.observed, 2, "reflect")
+            signal = (nearby - _OWN_SHARE * self.observed) / (1 - _OWN_SHARE)
             return self.variation.std(signal).astype(np.float32)
         return np.asarray(self.noise if self.variation is None else self.variation, np.float32)
 

@@ -1,7 +1,6 @@
 """Estimating how the noise grows with the signal."""
 
 import numpy as np
-from scipy import optimize
 
 from vble_rt.arrays import Floats, Mask
 from vble_rt.noise import fine_detail_of_calm_patches, sample_patches
@@ -41,7 +40,7 @@ def estimate_shot_noise(planes: Floats, known: Mask, expected: bool) -> ShotNois
     for count in range(len(filled), (3 if expected else _FEWEST_BINS) - 1, -1):
         rises, weight = signals[:count] - signals[0], weights[:count]
         terms = np.stack([rises, np.ones(count)], 1) * (weight / variances[:count])[:, None]
-        (gain, darkest), misfit = optimize.nnls(terms, weight)
+        (gain, darkest), misfit = _non_negative_fit(terms, weight)
         if misfit / np.linalg.norm(weight) < _MOST_MISFIT:
             brightest = darkest + gain * rises[-1]
             is_clear = brightest > max(_LEAST_GROWTH * darkest, _FAINTEST**2)
@@ -53,3 +52,10 @@ def estimate_shot_noise(planes: Floats, known: Mask, expected: bool) -> ShotNois
                 )
             break
     return None
+
+
+def _non_negative_fit(terms: Floats, target: Floats) -> tuple[Floats, float]:
+    """SciPy's `nnls` for two terms. Importing that would add a tenth to the command's time."""
+    fits = [np.linalg.lstsq(terms * used, target, rcond=None)[0] for used in ((1, 1), (1, 0), (0, 1))]
+    misfits = [(fit.clip(0), float(np.linalg.norm(terms @ fit.clip(0) - target))) for fit in fits]
+    return min(misfits, key=lambda pair: pair[1])

@@ -1,18 +1,18 @@
-"""VBLE on tiles of one shape: linear start, encode, step, decode."""
+"""VBLE on tiles of one shape: encode, step, decode."""
 
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from vble_rt.adam import MOMENTS
-from vble_rt.arrays import Array, Floats, Size
-from vble_rt.autodiff.graph import Value, placeholder, square, total
+from vble_rt.arrays import Array, Floats, Mask, Size
+from vble_rt.autodiff.graph import placeholder, total
 from vble_rt.autodiff.reverse import gradients
-from vble_rt.backends import Feeds
+from vble_rt.backends import Feeds, Program
 from vble_rt.draft import Draft
-from vble_rt.linear import LinearEstimator
 from vble_rt.manifest import TRAINING_WIDTHS
 from vble_rt.method import SIDE, Method
 from vble_rt.operators import Operator
@@ -50,24 +50,27 @@ class TileSolver:
     ) -> None:
         self.programs, self.operator = programs, operator
         self.manifest = programs.prior.manifest
-        self._channels, self._shift = shape[0], shift
-        self._linear = LinearEstimator(operator, shape)
+        self._shape, self._channels, self._shift = shape, shape[0], shift
         self._scene_size = operator.scene_size(shape[1:])
         canvas_size = self.manifest.canvas_size(np.add(self._scene_size, shift))
         self._spare = np.subtract(canvas_size, self._scene_size) - shift
         # Values that are never known fill the canvas, so that sizes which share it share a step.
-        self._unseen = self._spare // operator.scale * (operator.boundary == "unknown")
-        scene = placeholder("scene", (1, self._channels, *self._scene_size))
-        self._checker = programs.backend.compile(self._misfit(scene))
+        self._filler = self._spare // operator.scale * (operator.boundary == "unknown")
+        self._scene = placeholder("scene", (1, self._channels, *self._scene_size))
+        self._observer = programs.backend.compile({"observed": operator(self._scene)})
 
     def fit(
-        self, problems: Sequence[Problem], settings: Settings, rngs: Sequence[Rng]
+        self,
+        problems: Sequence[Problem],
+        starts: Sequence[Floats],
+        settings: Settings,
+        rngs: Sequence[Rng],
     ) -> list[Posterior]:
-        """Solve the problems as one batch, each with its own random numbers."""
+        """Solve the problems as one batch, each from its own scene and random numbers."""
         method = settings.method
-        state = self._start(problems, settings)
+        state = self._start(starts, settings)
         shapes = tuple(state[prefix + "mean"].shape for prefix in method.prefixes)
-        after = (self._spare - self._unseen * self.operator.scale).tolist()
+        after = (self._spare - self._filler * self.operator.scale).tolist()
         key = StepKey(method, shapes, self.operator, self._channels, (self._shift, tuple(after)))
         noises = {
             prefix + "epsilon": zip(*(method.noises(shape[1:], rng) for rng in rngs), strict=True)
@@ -76,7 +79,7 @@ class TileSolver:
         }
 
         def batch(planes: Iterator[Floats]) -> Floats:
-            return np.pad(list(planes), [(0, 0), (0, 0), *((0, n) for n in self._unseen)])
+            return np.pad(list(planes), [(0, 0), (0, 0), *((0, n) for n in self._filler)])
 
         floor = np.float32(settings.model_error**2)
         state |= self.programs.step(key).loop(
@@ -129,21 +132,37 @@ class TileSolver:
         if settings.estimate == "mmse-z":
             (scene,) = self.decode(posterior, np.zeros((1, 1, 1, 1), np.float32))
         known = problem.known
-        residual, _ = self.misfit(scene, problem.observed, known)
-        _, seen = self.misfit(np.zeros_like(scene), np.ones(known.shape, np.float32), known)
-        unseen = (1 - seen * self.operator.scale**2).clip(0, 1)
+        residual = self.residual(scene, problem.observed, known)
+        unseen = self._unseen_in_full if known.all() else self._unseen_through(known)
         return Draft(scene, variance, unseen, residual, known, problem.noise, posterior.rate)
 
-    def misfit(self, scene: Floats, observed: Floats, known: Array) -> tuple[Floats, Floats]:
-        """The residual `r = known · (y − A x)`, and `Aᵀ (known · r)`."""
-        feeds = {"scene": scene[None], "observed": observed[None]}
-        found = self._checker.run({**feeds, "known": known[None].astype(np.float32)})
-        return found["residual"][0], found["back_projection"][0]
+    def observe(self, scene: Floats) -> Floats:
+        """`A x`"""
+        return np.asarray(self._observer.run({"scene": scene[None]})["observed"][0])
 
-    def _start(self, problems: Sequence[Problem], settings: Settings) -> dict[str, Floats]:
-        scenes = [self._linear(one.observed, one.known, one.noise) for one in problems]
+    def residual(self, scene: Floats, observed: Floats, known: Mask) -> Floats:
+        return np.asarray((observed - self.observe(scene)) * known)
+
+    def back_project(self, weights: Array) -> Floats:
+        """`Aᵀ w`"""
+        return np.asarray(self._adjoint.run({"weights": weights[None]})["scene"][0])
+
+    @cached_property
+    def _adjoint(self) -> Program:
+        observed = self.operator(self._scene)
+        weighted = total(observed * placeholder("weights", observed.shape))
+        return self.programs.backend.compile({"scene": gradients(weighted, [self._scene])[0]})
+
+    def _unseen_through(self, known: Mask) -> Floats:
+        return (1 - self.back_project(known) * self.operator.scale**2).clip(0, 1)
+
+    @cached_property
+    def _unseen_in_full(self) -> Floats:
+        return self._unseen_through(np.ones(self._shape, bool))
+
+    def _start(self, scenes: Sequence[Floats], settings: Settings) -> dict[str, Floats]:
         padding = [(0, 0), (0, 0), *zip(self._shift, self._spare, strict=True)]
-        canvas = np.pad(scenes, padding, mode="symmetric")
+        canvas = np.pad(np.array(scenes, np.float32), padding, mode="symmetric")
         canvas = canvas.repeat(self.manifest.channels // self._channels, 1)
         encoded = self.programs.encoder.run({"canvas": canvas, "rate": settings.rate})
         usual = TRAINING_WIDTHS[self.manifest.family] * _START_WIDTH
@@ -159,10 +178,3 @@ class TileSolver:
             for name, values in (prefix + "mean", mean), (prefix + "log_width", log_width):
                 state |= {name: values, **{f"{name}_{moment}": zeros for moment in MOMENTS}}
         return state
-
-    def _misfit(self, scene: Value) -> dict[str, Value]:
-        predicted = self.operator(scene)
-        observed, known = (placeholder(name, predicted.shape) for name in ("observed", "known"))
-        residual = (observed - predicted) * known
-        (back_projection,) = gradients(total(square(residual)) * -0.5, [scene])
-        return {"residual": residual, "back_projection": back_projection}

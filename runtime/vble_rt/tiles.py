@@ -25,6 +25,14 @@ class Tile(NamedTuple):
     rows: _Span
     columns: _Span
 
+    @property
+    def corner(self) -> Size:
+        return self.rows.start, self.columns.start
+
+    @property
+    def size(self) -> Size:
+        return self.rows.stop - self.rows.start, self.columns.stop - self.columns.start
+
     def window(self, scale: int = 1) -> Window:
         """The tile's part of CHW planes that are `scale` times larger than the observation."""
         rows, columns = (slice(span.start * scale, span.stop * scale) for span in self)
@@ -42,6 +50,17 @@ def plan_tiles(size: Size, scale: int, longest: int, margin: int) -> list[Tile]:
     longest = max(longest // scale, 3 * overlap, 1)
     spans = (_spans(side, scale, longest, overlap) for side in size)
     return [Tile(*pair) for pair in itertools.product(*spans)]
+
+
+def blocks_of(tiles: list[Tile], longest: int) -> list[list[Tile]]:
+    """Rectangles of tiles, of about equal size, that each cover no more than about `longest`."""
+    axes = []
+    for spans in zip(*tiles, strict=True):
+        starts = sorted({span.start for span in spans})
+        runs = np.array_split(starts, -(-spans[-1].stop // longest))
+        axes.append([run.tolist() for run in runs if run.size])
+    at = {tile.corner: tile for tile in tiles}
+    return [[at[corner] for corner in itertools.product(*runs)] for runs in itertools.product(*axes)]
 
 
 def _spans(side: int, scale: int, longest: int, overlap: int) -> list[_Span]:

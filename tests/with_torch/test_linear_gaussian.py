@@ -10,6 +10,7 @@ from measures import relative_error
 from vble_export import export_prior
 from vble_rt.backends import Backend
 from vble_rt.manifest import Manifest
+from vble_rt.linear import linear_estimate
 from vble_rt.operators import Operator
 from vble_rt.problem import Problem
 from vble_rt.programs import Programs
@@ -53,7 +54,7 @@ def test_posterior_mean_and_widths_are_exact(rng):
     solver = TileSolver(Programs(export_prior(model), Backend()), operator, known.shape)
     problem = Problem(observed, known, operator, NOISE)
     settings = Settings(4000, 2, 1, 1, prior_weight=1, model_error=0)
-    (posterior,) = solver.fit([problem], settings, [rng])
+    (posterior,) = solver.fit([problem], [linear_estimate(problem)], settings, [rng])
 
     assert relative_error(posterior.mean.ravel(), exact) < 0.05
     # The best independent normals have the inverse diagonal of the precision as their variances.

@@ -77,7 +77,8 @@ class Program(ABC):
             self._on_device(self._step, rig, current, feeds)
             current = 1 - current
         last = {name: self._on_device(self._read, one) for name, one in rig.states[current].items()}
-        self._idle_rigs.append(rig)
+        if self._gpu is not None:  # on a CPU a new one is cheap, and the head needs the memory
+            self._idle_rigs.append(rig)
         return last
 
     def _rig(self) -> _Rig:

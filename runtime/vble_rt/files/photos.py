@@ -87,6 +87,7 @@ def write(path: Path, pages: Array, like: Picture, zoom: float) -> None:
         parts = [data[:_PNG_HEADER_END], chunks, data[_PNG_HEADER_END:]]
     else:
         image = Image.fromarray(pixels if pixels.shape[-1] > 1 else pixels[..., 0])
+        del pixels  # Pillow has its own copy
         parts = [_encode(image, name, options)]
     with path.open("wb") as file:
         file.writelines(parts)
