@@ -10,20 +10,28 @@ from vble_rt.problem import Problem
 from vble_rt.simulation import Degradation
 
 
-def compare(clean, problem, name):
-    tiled, whole = Restorer(), Restorer(tile=max(clean.shape))
-    observed = problem.observe(clean, np.random.default_rng(0))
-    errors = [(problem.restore(one, observed).image - clean) ** 2 for one in (tiled, whole)]
+def compare(clean, problem, name, seeds):
+    restorers = Restorer(), Restorer(tile=max(clean.shape))
+    gains = []
+    for seed in range(seeds):
+        observed = problem.observe(clean, np.random.default_rng(seed))
+        tiled, whole = (
+            (problem.restore(one, observed, seed=seed).image - clean) ** 2 for one in restorers
+        )
+        blended = overlaps(observed, problem, restorers[0])
+        ratios = [whole[where].mean() / tiled[where].mean() for where in (..., blended, ~blended)]
+        gains.append(10 * np.log10(ratios))
+    title, figures = f"{clean.shape[1]}×{len(clean)}, {name}", np.mean(gains, 0)
+    print(f"{title:<28}", *(f"{gain:+10.3f}" for gain in (*figures, np.min(gains, 0)[0])))
 
+
+def overlaps(observed, problem, restorer):
     planes = np.moveaxis(observed, -1, 0)
     layout = Problem(planes, planes > -np.inf, Operator.of(problem.blur, problem.scale), 0)
-    covers = np.zeros((1, *clean.shape[:2]))
-    for tile in tiles_of(layout, tiled.prior.manifest, 512):
+    covers = np.zeros((1, *np.multiply(observed.shape[:2], problem.scale)))
+    for tile in tiles_of(layout, restorer.prior.manifest, 512):
         covers[tile.window(problem.scale)] += 1
-    places = ..., covers[0] > 1, covers[0] == 1
-    gains = (10 * np.log10(errors[1][where].mean() / errors[0][where].mean()) for where in places)
-    title = f"{clean.shape[1]}×{len(clean)}, {name}"
-    print(f"{title:<28}", *(f"{gain:+10.3f}" for gain in gains), flush=True)
+    return covers[0] > 1
 
 
 def main():
@@ -35,15 +43,17 @@ def main():
     }
     for blur in "disk:3", "disk:12", "motion:15,30", "motion:37,45":
         problems[blur] = Degradation(blur, noise=2.55)
-    print(f"{'dB':<28}", *(f"{title:>10}" for title in ("all", "overlaps", "elsewhere")))
+    print(
+        f"{'dB':<28}", *(f"{title:>10}" for title in ("all", "overlaps", "elsewhere", "worst seed"))
+    )
     for name, problem in problems.items():
-        compare(column, problem, name)
+        compare(column, problem, name, seeds=3)
 
     # Wide enough that the linear start is made in blocks too.
     top = np.hstack([data.stereo_motorcycle()[0], data.immunohistochemistry()[:500]])
     bottom = np.hstack([data.rocket()[:412], data.hubble_deep_field()[:412, :613]])
     wide = np.hstack([column, np.vstack([top, bottom]), column[::-1, ::-1]])
-    compare(wide, problems["motion:37,45"], "motion:37,45")
+    compare(wide, problems["motion:37,45"], "motion:37,45", seeds=2)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ def unmasked(values: Array) -> Array:
     return values
 
 
-def smooth(planes: Floats, passes: int, edges: Literal["symmetric", "reflect"] = "symmetric") -> Floats:
+def smooth(
+    planes: Floats, passes: int, edges: Literal["symmetric", "reflect"] = "symmetric"
+) -> Floats:
     """Binomial smoothing of CHW planes, with a variance of `passes / 2` square pixels."""
     planes = np.pad(planes, [(0, 0), (passes, passes), (passes, passes)], edges)
     for _ in range(passes):

@@ -46,10 +46,12 @@ class Field:
 
     @cached_property
     def _strips(self) -> tuple[StripInverse, StripInverse]:
-        # Single precision could leave the strips' systems indefinite.
-        response = fft.irfft2(self._whitening.astype(np.float64), self._grid)
+        (height, width), half = self._grid, self._whitening
+        # The same spectrum, halved along the other axis.
+        kept = np.arange(height // 2 + 1)
+        turned = np.hstack([half[kept], half[-kept, (width - 1) // 2 : 0 : -1]]).T
         rows, columns = np.subtract(self._grid, self._frame)
-        return StripInverse(response[:rows]), StripInverse(response.T[:columns])
+        return StripInverse(half, rows), StripInverse(turned, columns)
 
 
 def complete(

@@ -71,13 +71,15 @@ def estimate_tiles(
     batch = min(settings.batch, len(tiles))
     side_by_side = len(tiles) >= _FEWEST_SIDE_BY_SIDE
     # All before the first tile, while the result takes no memory yet. Each is let go once used.
-    wide = wide_starts(problem, tiles, operator) if operator.blurs and tiles[1:] else None
+    wide = {}
+    if operator.blurs and len(tiles) > 1:
+        wide = wide_starts(problem, tiles, operator, solvers.workers)
 
     def solve(first: int) -> list[TileEstimate]:
         chosen, streams = tiles[first : first + batch], rngs[first : first + batch]
         parts = [problem.part(tile.window(), operator) for tile in chosen]
         starts = [
-            linear_estimate(part) if wide is None else wide.pop(tile.corner)
+            wide.pop(tile.corner) if tile.corner in wide else linear_estimate(part)
             for tile, part in zip(chosen, parts, strict=True)
         ]
         channels, rows, columns = parts[0].observed.shape
@@ -113,7 +115,12 @@ def _estimate(
     solver: TileSolver,
     sampler: TileSampler,
 ) -> TileEstimate:
-    finished = [_finish(d, problem, settings, solver, Turn(i)) for i, d in enumerate(drafts)]
+    # The head errs differently on a flipped scene, so neighbours' errors partly cancel in a blend.
+    flips = sampler.tile.rows.number % 2 * 2 + sampler.tile.columns.number % 2
+    finished = [
+        _finish(draft, problem, settings, solver, Turn(run ^ flips))
+        for run, draft in enumerate(drafts)
+    ]
     scene, variance = np.mean(finished, 0)
     if not (np.isfinite(scene).all() and np.isfinite(variance).all()):
         raise ValueError("the restoration diverged: the prior gave values that are not finite")
@@ -162,4 +169,6 @@ def _finish(
     # The image is D(z) plus what the decoder cannot express; the residual reveals part of it.
     error, scale = settings.model_error, problem.operator.scale
     share = problem.known * error**2 / (problem.noise_levels**2 + (error / scale) ** 2)
-    return draft.scene + solver.back_project(share * draft.residual), smooth(draft.variance, 2) + error**2
+    return draft.scene + solver.back_project(share * draft.residual), smooth(
+        draft.variance, 2
+    ) + error**2

@@ -25,37 +25,43 @@ _EDGE_TOLERANCES, _HOLE_TOLERANCE = (4e-5, 4e-4, 8e-4), 1e-6
 
 def linear_estimate(problem: Problem) -> Floats:
     """The CHW scene, margins included."""
-    operator, observed, scale = problem.operator, problem.observed, problem.operator.scale
-    channels, rows, columns = observed.shape
+    operator, observed, known = problem.operator, problem.observed, problem.known
+    (channels, rows, columns), scale = observed.shape, operator.scale
     grid = _periodic_grid(operator, (rows, columns))
     observed_power, back_projection = _spectra(operator, grid)
     colours, strengths = (_OPPONENTS, _OPPONENT_POWERS) if channels == 3 else (_GREY, _GREY_POWERS)
     floor = np.float32(problem.noise**2 + _NOISE_FLOOR**2)
     # Without a blur to spread them, the values past the edges matter little.
-    frame, has_holes = (rows, columns) if operator.blurs else grid, not problem.known.all()
+    frame = (rows, columns) if operator.blurs else grid
+    has_holes = not known.all()
 
     def field(colour: int) -> Field:
         return Field(observed_power * strengths[colour] + floor, grid, frame, has_holes)
 
     level = observed.mean((1, 2), keepdims=True)
     planes = _close_period(mix(colours, observed - level), grid)
+    del problem, observed  # a large window's values may be a copy that only this call holds
     missing = np.ones((channels if has_holes else 1, *grid), bool)
-    missing[:, :rows, :columns] = has_holes and ~problem.known
+    missing[:, :rows, :columns] = has_holes and ~known
     if has_holes:  # a mask for each channel ties the colours together
         complete(planes, missing, colours, list(map(field, range(channels))), _HOLE_TOLERANCE)
 
-    height, width = operator.scene_size((rows, columns))
-    opponents = np.empty((channels, height, width), np.float32)
-    for colour, plane in enumerate(planes):
+    def solve(colour: int) -> Floats:
         own = field(colour)
         if not has_holes and frame != grid:
-            complete(plane[None], missing, _GREY, [own], _EDGE_TOLERANCES[colour])
-        stuffed = np.zeros(np.multiply(grid, scale), np.float32)
-        stuffed[::scale, ::scale] = own.whiten(plane) * strengths[colour]
+            complete(planes[colour, None], missing, _GREY, [own], _EDGE_TOLERANCES[colour])
+        return own.whiten(planes[colour]) * strengths[colour]
+
+    for colour in range(channels):
+        planes[colour] = solve(colour)
+    planes = mix(colours.T, planes)
+
+    scene = np.empty((channels, *operator.scene_size((rows, columns))), np.float32)
+    stuffed = np.zeros(np.multiply(grid, scale), np.float32)
+    for target, weights in zip(scene, planes, strict=True):
+        stuffed[::scale, ::scale] = weights
         periodic = np.roll(filtered(stuffed, back_projection), operator.margins[0], (0, 1))
-        opponents[colour] = periodic[:height, :width]
-    del planes, plane, own, stuffed, periodic
-    scene = mix(colours.T, opponents)
+        target[:] = periodic[: len(target), : target.shape[1]]
     scene += level
     return scene
 

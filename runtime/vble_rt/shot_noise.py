@@ -56,6 +56,8 @@ def estimate_shot_noise(planes: Floats, known: Mask, expected: bool) -> ShotNois
 
 def _non_negative_fit(terms: Floats, target: Floats) -> tuple[Floats, float]:
     """SciPy's `nnls` for two terms. Importing that would add a tenth to the command's time."""
-    fits = [np.linalg.lstsq(terms * used, target, rcond=None)[0] for used in ((1, 1), (1, 0), (0, 1))]
+    fits = [
+        np.linalg.lstsq(terms * used, target, rcond=None)[0] for used in ((1, 1), (1, 0), (0, 1))
+    ]
     misfits = [(fit.clip(0), float(np.linalg.norm(terms @ fit.clip(0) - target))) for fit in fits]
     return min(misfits, key=lambda pair: pair[1])

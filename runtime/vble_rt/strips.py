@@ -9,14 +9,19 @@ from scipy import fft
 
 from vble_rt.arrays import Array, Floats
 
+_VALUES_AT_ONCE = 1 << 16
+
 
 class StripInverse:
-    def __init__(self, response: Floats) -> None:
-        """`response` is the first rows of a positive filter's response to an impulse at (0, 0)."""
-        predictor, error = _levinson(fft.rfft(response))
+    def __init__(self, gains: Floats, rows: int) -> None:
+        """`gains` are positive, and laid out as `rfft2` gives a spectrum."""
+        # Single precision could leave the systems indefinite. Bands keep double's memory small.
+        bands = np.array_split(gains, -(-gains.size // _VALUES_AT_ONCE), 1)
+        lags = [fft.ifft(band.astype(np.float64), axis=0)[:rows].copy() for band in bands]
+        predictor, error = _levinson(np.hstack(lags))
         reverse = np.zeros_like(predictor)
         reverse[1:] = predictor[:0:-1].conj()
-        self._period = fft.next_fast_len(2 * len(response))
+        self._period = fft.next_fast_len(2 * rows)
         factors = np.stack([predictor, reverse]) / np.sqrt(error)
         self._factors = fft.fft(factors.astype(np.complex64), self._period, 1)
 

@@ -16,6 +16,7 @@ _GRID = 8
 
 
 class _Span(NamedTuple):
+    number: int
     start: int
     stop: int
     weight: Floats
@@ -60,7 +61,9 @@ def blocks_of(tiles: list[Tile], longest: int) -> list[list[Tile]]:
         runs = np.array_split(starts, -(-spans[-1].stop // longest))
         axes.append([run.tolist() for run in runs if run.size])
     at = {tile.corner: tile for tile in tiles}
-    return [[at[corner] for corner in itertools.product(*runs)] for runs in itertools.product(*axes)]
+    return [
+        [at[corner] for corner in itertools.product(*runs)] for runs in itertools.product(*axes)
+    ]
 
 
 def _spans(side: int, scale: int, longest: int, overlap: int) -> list[_Span]:
@@ -81,6 +84,6 @@ def _spans(side: int, scale: int, longest: int, overlap: int) -> list[_Span]:
     for place in places:
         coverage[place] += taper
     return [
-        _Span(start, start + length, (taper / coverage[place]).astype(np.float32))
-        for start, place in zip(starts, places, strict=True)
+        _Span(number, start, start + length, (taper / coverage[place]).astype(np.float32))
+        for number, (start, place) in enumerate(zip(starts, places, strict=True))
     ]

@@ -9,8 +9,8 @@ from torch import nn
 from measures import relative_error
 from vble_export import export_prior
 from vble_rt.backends import Backend
-from vble_rt.manifest import Manifest
 from vble_rt.linear import linear_estimate
+from vble_rt.manifest import Manifest
 from vble_rt.operators import Operator
 from vble_rt.problem import Problem
 from vble_rt.programs import Programs
