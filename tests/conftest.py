@@ -3,7 +3,7 @@ import pytest
 from skimage import data
 
 from vble_rt import Restorer
-from vble_rt.backends import driver
+from vble_rt.backends import Backend, driver
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +20,19 @@ def photo():
 @pytest.fixture
 def rng():
     return np.random.default_rng(1234)
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """The outputs of each graph that gets compiled."""
+    compiled, compile_graph = [], Backend.compile
+
+    def recording(self, outputs, **options):
+        compiled.append(outputs)
+        return compile_graph(self, outputs, **options)
+
+    monkeypatch.setattr(Backend, "compile", recording)
+    return compiled
 
 
 def pytest_runtest_setup(item):

@@ -15,7 +15,7 @@ from measures import psnr
 from vble_rt import Restorer
 from vble_rt.autodiff.graph import apply, placeholder
 from vble_rt.autodiff.rules import FORWARD_ONLY, RULES
-from vble_rt.backends import Backend, driver, onnx_runtime
+from vble_rt.backends import driver, onnx_runtime
 from vble_rt.backends.choice import DeviceWarning
 from vble_rt.backends.onnx_runtime import OnnxProgram
 from vble_rt.cli.main import main
@@ -173,16 +173,9 @@ def test_an_unknown_device_or_backend_is_refused(arguments):
         Restorer(**arguments)
 
 
-def test_every_node_has_a_cuda_kernel(photo, monkeypatch):
+def test_every_node_has_a_cuda_kernel(photo, graphs):
     assert {*RULES, *FORWARD_ONLY} <= set(KERNELS)
     assert nodes_without_a_kernel({"": apply("Tan", placeholder("x"))}) == ["Tan"]
-    graphs, compile_graph = [], Backend.compile
-
-    def recording(self, outputs, **options):
-        graphs.append(outputs)
-        return compile_graph(self, outputs, **options)
-
-    monkeypatch.setattr(Backend, "compile", recording)
     restorer = Restorer(device="cpu")
     for boundary in "unknown", "wrap", "reflect":
         for image in photo[:9, :11], photo[:9, :11, 0]:
@@ -191,17 +184,12 @@ def test_every_node_has_a_cuda_kernel(photo, monkeypatch):
     assert not [name for graph in graphs for name in nodes_without_a_kernel(graph)]
 
 
-def test_a_new_problem_compiles_only_what_depends_on_it(photo, rng, monkeypatch):
-    restorer, compiled, compile_graph = Restorer(device="cpu"), [], Backend.compile
+def test_a_new_problem_compiles_only_what_depends_on_it(photo, rng, graphs):
+    restorer = Restorer(device="cpu")
     restorer.restore(photo[:30, :30], "disk:1")
-
-    def recording(self, outputs, **options):
-        compiled.append(next(iter(outputs)))
-        return compile_graph(self, outputs, **options)
-
-    monkeypatch.setattr(Backend, "compile", recording)
+    graphs.clear()
     restorer.restore(photo[:30, :30], "disk:1", known=rng.random((30, 30)) < 0.9)
     restorer.restore(photo[:27, :29], "disk:1")
-    assert compiled == ["residual"]
+    assert [next(iter(graph)) for graph in graphs] == ["observed", "scene"]
     restorer.restore(photo[:50, :40], "disk:2")
-    assert compiled == ["residual", "residual", "next_mean"]
+    assert [next(iter(graph)) for graph in graphs[2:]] == ["observed", "next_mean", "scene"]

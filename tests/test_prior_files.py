@@ -66,6 +66,13 @@ def test_a_manifest_that_is_wrong(tmp_path, changes, cause):
         load(tiny_prior(**changes).SerializeToString(), tmp_path)
 
 
+def test_a_graph_that_works_at_one_size_only(tmp_path):
+    model = tiny_prior()
+    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.ones((2, 3), "f"), "gain"))
+    with pytest.raises(ValueError, match="does not work"):
+        load(model.SerializeToString(), tmp_path)
+
+
 def external(graph):
     onnx.external_data_helper.set_external_data(graph.initializer[0], "../secret")
 

@@ -5,9 +5,12 @@ import pytest
 from skimage import data
 
 from measures import psnr
-from vble_rt import Restorer
+from vble_rt import Restorer, starts
+from vble_rt.linear import linear_estimate
+from vble_rt.operators import Operator
+from vble_rt.problem import Problem
 from vble_rt.simulation import Degradation
-from vble_rt.tiles import plan_tiles
+from vble_rt.tiles import blocks_of, plan_tiles
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -35,8 +38,42 @@ def test_no_seams(restorer, rng, problem):
     def by_strip(values):
         return np.sqrt(np.square(values).reshape(len(values), -1, 8 * 3).mean((0, 2)))
 
-    errors = by_strip(tiled.image - truth) / by_strip(whole.image - truth)
-    np.testing.assert_allclose(errors, 1, atol=0.1)
+    # Absolute, as a strip's squared error lies in a few pixels, and moves as much with a flip.
+    errors = [by_strip(np.abs(one.image - truth) ** 0.5) ** 2 for one in (tiled, whole)]
+    np.testing.assert_allclose(*errors, rtol=0.08)
     np.testing.assert_allclose(by_strip(tiled.std) / by_strip(whole.std), 1, atol=0.12)
     spread = by_strip(np.concatenate((tiled.samples(6) - tiled.image) / tiled.std))
     np.testing.assert_allclose(spread, 1, atol=0.17)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_blocks_are_rectangles_that_hold_each_tile_once(seed):
+    rng = np.random.default_rng(seed)
+    tiles = plan_tiles(tuple(rng.integers(1, 900, 2).tolist()), 1, 100, 10)
+    blocks = blocks_of(tiles, longest := int(rng.integers(20, 600)))
+    assert sorted(tile.corner for block in blocks for tile in block) == [t.corner for t in tiles]
+    for block in blocks:
+        corners = np.array([tile.corner for tile in block])
+        assert (corners[[0, -1]] == [corners.min(0), corners.max(0)]).all()
+        assert np.ptp(corners, axis=0).max() <= longest
+
+
+@pytest.mark.parametrize("scale", [1, 2, 3])
+def test_each_tile_starts_as_it_would_in_one_piece(monkeypatch, rng, scale):
+    monkeypatch.setattr(starts, "_BLOCK", 150)
+    observed = Degradation("motion:4,20", scale, noise=5).observe(data.coffee()[:150, :420], rng)
+    planes, operator = np.moveaxis(observed, -1, 0) / 255, Operator.of("motion:4,20", scale)
+    problem = Problem(planes, planes > -1, operator, 0.02)
+    tiles, whole = plan_tiles(planes.shape[1:], scale, 90, 12), linear_estimate(problem)
+    found = starts.wide_starts(problem, tiles, operator, 2)
+    assert len(blocks_of(tiles, 150 // scale)) == 3
+    for tile in tiles:
+        expected = operator.frame(whole)[tile.window(scale)]
+        np.testing.assert_allclose(operator.frame(found[tile.corner]), expected, atol=0.01)
+
+
+def test_a_long_blur_is_undone_from_beyond_the_tile(restorer, rng):
+    truth, problem = data.camera()[:336, 100:436, None], Degradation("motion:25,45", noise=2)
+    observed = problem.observe(truth, rng)
+    whole, tiled = (problem.restore(one, observed) for one in (restorer, Restorer(tile=280)))
+    assert psnr(truth, tiled.image) > psnr(truth, whole.image) - 0.05

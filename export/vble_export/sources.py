@@ -10,7 +10,7 @@ from vble_models.architectures import CODECS, PUBLISHED, from_weights, import_co
 from vble_models.autoencoder import NAME, LappedAutoencoder
 from vble_models.head import Head
 from vble_models.vae import VAE
-from vble_models.weights import Weights, split_weights
+from vble_models.weights import Weights, load_with_head
 
 ARCHITECTURES = (*PUBLISHED, NAME)
 
@@ -47,11 +47,8 @@ def export_model(architecture: str, model: nn.Module, output: Path) -> None:
 class _Lapped(nn.Module):
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        own, heads = split_weights(weights)
-        self.autoencoder, self.head = LappedAutoencoder(), Head() if heads else None
-        self.autoencoder.load_state_dict(own)
-        if self.head:
-            self.head.load_state_dict(heads)
+        self.autoencoder, head = LappedAutoencoder(), Head()
+        self.head = head if load_with_head(weights, self.autoencoder, head) else None
 
 
 def _fitted(name: str, weights: Weights) -> nn.Module | None:

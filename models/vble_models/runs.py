@@ -48,7 +48,7 @@ class Run(ABC):
             torch.save(state, temporary)
 
     def resume(self, state: dict[str, Any]) -> None:
-        check_resumable(state, self.architecture)
+        """`state` has passed `check_resumable`."""
         self.seed, self.inherited, self.recipe = state["seed"], state["inherited"], state["recipe"]
         for name, optimiser in self.optimisers.items():
             optimiser.load_state_dict(state["optimisers"][name])

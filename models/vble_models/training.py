@@ -19,7 +19,7 @@ from vble_models.head import Head
 from vble_models.head_training import head_losses
 from vble_models.optimiser import Optimiser
 from vble_models.runs import Run
-from vble_models.weights import Weights, load_weights, split_weights
+from vble_models.weights import Weights, load_weights, load_with_head
 from vble_rt.finishing import Turn
 from vble_rt.prior import Prior
 
@@ -98,7 +98,4 @@ class Trainer(Run):
         return self.model.state_dict() | head
 
     def _load_weights(self, weights: Weights) -> None:
-        own, heads = split_weights(weights)
-        self.model.load_state_dict(own)
-        if heads:
-            self.head.load_state_dict(heads)
+        load_with_head(weights, self.model, self.head)

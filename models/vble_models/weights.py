@@ -8,10 +8,14 @@ from vble_rt.prior import Prior
 Weights = dict[str, Tensor]
 
 
-def split_weights(weights: Weights) -> tuple[Weights, Weights]:
-    """A checkpoint's autoencoder and its head, which may be empty."""
+def load_with_head(weights: Weights, autoencoder: nn.Module, head: nn.Module) -> bool:
+    """Load a checkpoint's weights. False if it has none for the head."""
     own = {name: value for name, value in weights.items() if not name.startswith("head.")}
-    return own, {name.removeprefix("head."): weights[name] for name in weights if name not in own}
+    heads = {name.removeprefix("head."): weights[name] for name in weights if name not in own}
+    autoencoder.load_state_dict(own)
+    if heads:
+        head.load_state_dict(heads)
+    return bool(heads)
 
 
 def load_weights(module: nn.Module, prior: Prior, prefix: str) -> None:

@@ -106,6 +106,8 @@ def estimate_tiles(
     with closing(in_order(solve, range(0, len(tiles), batch), workers)) as batches:
         for estimates in batches:
             yield from estimates
+    if workers > 1:  # writing a large image, or starting the next, needs the room
+        solvers.backend.free_idle_memory()
 
 
 def _estimate(

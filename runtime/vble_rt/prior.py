@@ -73,8 +73,8 @@ class Prior:
             temporary.write_bytes(model.SerializeToString())
 
     def recalibrated(self, calibration: Calibration) -> Prior:
-        prior = copy.copy(self)
-        prior.manifest = replace(self.manifest, calibration=calibration)
+        prior = Prior.__new__(Prior)  # copy.copy would read the weights again
+        vars(prior).update(vars(self), manifest=replace(self.manifest, calibration=calibration))
         return prior
 
     def encode(self, image: Value, rate: Value) -> dict[str, Value]:

@@ -5,12 +5,13 @@ import math
 import numpy as np
 import onnx
 
+from vble_rt.arrays import Size
 from vble_rt.autodiff.fragment import StoredGraph
 from vble_rt.autodiff.graph import OPSET, Value, nodes_behind, placeholder
 from vble_rt.autodiff.lowering import LOWERINGS
 from vble_rt.autodiff.rules import FORWARD_ONLY, RULES
 from vble_rt.manifest import Manifest
-from vble_rt.pulls import PULLS, TRAITS
+from vble_rt.pulls import head_input_shapes
 
 # No tensor of a real model comes near this many values for each pixel, besides a fixed part.
 _MOST_VALUES_PER_PIXEL, _MOST_FIXED_VALUES = 4096, 1 << 24
@@ -18,7 +19,6 @@ _SOURCES = {
     "InstanceNormalization": " (from GroupNorm or InstanceNorm)",
     "Shape": " (from code that reads a tensor's size, GroupNorm's included)",
 }
-_HEAD_PLANES = ("draft", "unseen")
 
 
 def check_contents(model: onnx.ModelProto) -> None:
@@ -66,20 +66,21 @@ def check_agreement(graph: StoredGraph, manifest: Manifest) -> None:
             f"{graph.channels('image')}"
         )
     try:
-        _check_shapes(graph, manifest)
+        # Odd numbers, which a coarser grid than the manifest's cannot divide.
+        for strides in (2, 3), (5, 4):
+            _check_shapes(graph, manifest, strides)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         raise ValueError(
             f"the graph does not work at the manifest's stride of {manifest.stride} ({error})"
         ) from None
 
 
-def _check_shapes(graph: StoredGraph, manifest: Manifest) -> None:
-    # An odd number of strides, which a coarser grid than the manifest's cannot divide.
-    size = 2 * manifest.stride, 3 * manifest.stride
-    planes = dict.fromkeys(("image", *_HEAD_PLANES), manifest.channels) | {"draft_std": 1}
-    planes |= {f"pulls_{index + 1}": PULLS * manifest.channels for index in range(manifest.head)}
-    feeds = {name: placeholder(name, (1, count, *size)) for name, count in planes.items()}
-    feeds |= {"rate": placeholder("rate"), "traits": placeholder("traits", (1, TRAITS, 1, 1))}
+def _check_shapes(graph: StoredGraph, manifest: Manifest, strides: Size) -> None:
+    size = strides[0] * manifest.stride, strides[1] * manifest.stride
+    shapes = head_input_shapes(manifest.channels, size)
+    shapes |= dict.fromkeys(("image", "draft"), shapes["estimate"])
+    shapes |= {f"pulls_{index + 1}": shapes["pulls"] for index in range(manifest.head)}
+    feeds = {name: placeholder(name, shape) for name, shape in shapes.items()}
     (encoded,) = graph.call(feeds, ["encoded"])
     feeds |= dict.fromkeys(("latent", "latent_mean"), encoded)
     names = sorted(graph.outputs)

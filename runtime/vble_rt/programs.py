@@ -12,7 +12,7 @@ from vble_rt.backends import Backend, Program
 from vble_rt.method import Method
 from vble_rt.operators import Operator
 from vble_rt.prior import Prior
-from vble_rt.pulls import PULLS, TRAITS
+from vble_rt.pulls import head_input_shapes
 from vble_rt.step import step
 
 _STEPS_KEPT = 4
@@ -61,11 +61,8 @@ class Programs:
     @cached_property
     def head(self) -> list[Program]:
         """One for each pass."""
-        channels = self.prior.manifest.channels
-        planes = {"estimate": channels, "pulls": PULLS * channels, "unseen": channels}
-        planes["draft_std"] = 1
-        feeds = {name: placeholder(name, (1, count, *self._size)) for name, count in planes.items()}
-        feeds |= {"traits": placeholder("traits", (1, TRAITS, 1, 1)), "rate": self._rate}
+        shapes = head_input_shapes(self.prior.manifest.channels, self._size)
+        feeds = {name: placeholder(name, shape) for name, shape in shapes.items()}
         passes = []
         for index in range(self.prior.manifest.head):
             outputs = self.prior.head_pass(index, feeds)

@@ -21,6 +21,12 @@ TRAITS = len(_BAND_EDGES) + 3
 _GAP = 8  # pixels that keep the periodic grid's opposite edges apart
 
 
+def head_input_shapes(channels: int, size: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
+    planes = {"estimate": channels, "pulls": PULLS * channels, "unseen": channels, "draft_std": 1}
+    shapes: dict[str, tuple[int, ...]] = {name: (1, count, *size) for name, count in planes.items()}
+    return shapes | {"traits": (1, TRAITS, 1, 1), "rate": ()}
+
+
 class Pulls:
     """`Aᵀ (A Aᵀ + σ² / e²)⁻¹ (y − A x)` for a small and a large error `e` of the estimate `x`.
 

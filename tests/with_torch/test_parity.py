@@ -16,7 +16,6 @@ from vble_rt import Restorer, step
 from vble_rt.adam import MOMENTS, Adam
 from vble_rt.autodiff.graph import placeholder
 from vble_rt.autodiff.reverse import gradients
-from vble_rt.backends import Backend
 from vble_rt.cli.main import main
 from vble_rt.divergence import Belief, latent_nats
 from vble_rt.method import Method
@@ -173,14 +172,7 @@ def test_ten_step_trajectory(source, case, backend, choice):
         assert relative_error(moved, expected.detach() - case.start[name]) < 1e-3
 
 
-def test_both_libraries_restore_alike_and_every_node_has_a_cuda_kernel(source, photo, monkeypatch):
-    graphs, compile_graph = [], Backend.compile
-
-    def recording(self, outputs, **options):
-        graphs.append(outputs)
-        return compile_graph(self, outputs, **options)
-
-    monkeypatch.setattr(Backend, "compile", recording)
+def test_both_libraries_restore_alike_and_every_node_has_a_cuda_kernel(source, photo, graphs):
     restorers = [Restorer(source.path, "cpu", library) for library in ("onnxruntime", "torch")]
     for method in source.methods:
         options = {"scale": 2, "noise": 3, "steps": 3, "effort": "fast"}

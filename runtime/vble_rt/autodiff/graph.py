@@ -214,3 +214,8 @@ def pad(value: Value, before: Sequence[int], after: Sequence[int]) -> Value:
         return value
     untouched = [0] * (len(value.shape) - len(before))
     return apply("Pad", value, [*untouched, *before, *untouched, *after])
+
+
+def pad_axis(value: Value, axis: int, before: int, after: int) -> Value:
+    later = [0] * (len(value.shape) - 1 - axis % len(value.shape))
+    return pad(value, [before, *later], [after, *later])

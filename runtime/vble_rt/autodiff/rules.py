@@ -11,7 +11,18 @@ import numpy as np
 import onnx
 
 from vble_rt.autodiff.convolution import conv_gradient, conv_transpose_gradient
-from vble_rt.autodiff.graph import Node, Value, apply, connect, constant, exp, pad, reshape, square
+from vble_rt.autodiff.graph import (
+    Node,
+    Value,
+    apply,
+    connect,
+    constant,
+    exp,
+    pad,
+    pad_axis,
+    reshape,
+    square,
+)
 
 Rule = Callable[[Node, Value, int], Value]
 
@@ -122,16 +133,12 @@ def _pad(node: Node, gradient: Value, _: int) -> Value:
     # Each added sample hands its gradient back to the one that it copies.
     shape = node.input(0).shape
     for axis, size in enumerate(shape):
-        before, after, along = (
-            pads[axis],
-            pads[axis + len(shape)],
-            np.eye(len(shape), dtype=int)[axis],
-        )
+        before, after = pads[axis], pads[axis + len(shape)]
         sources = np.pad(np.arange(size), (before, after), mode.decode()).tolist()
-        folded = pad(gradient, (along * -before).tolist(), (along * -after).tolist())
+        folded = pad_axis(gradient, axis, -before, -after)
         for place in (*range(before), *range(before + size, len(sources))):
             copy, source = apply("Slice", gradient, [place], [place + 1], [axis]), sources[place]
-            folded += pad(copy, (along * source).tolist(), (along * (size - 1 - source)).tolist())
+            folded += pad_axis(copy, axis, source, size - 1 - source)
         gradient = folded
     return gradient
 

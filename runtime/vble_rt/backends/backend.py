@@ -58,6 +58,12 @@ class Backend:
 
         return OnnxProgram(outputs, self.gpu, self.threads, self.capture, any_size)
 
+    def free_idle_memory(self) -> None:
+        if self.library == "onnxruntime" and self.gpu is None:
+            from vble_rt.backends.onnx_runtime import shrink_arena
+
+            shrink_arena()
+
 
 def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime as ort
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 from vble_rt.arrays import Floats
 from vble_rt.autodiff.graph import Value, apply, placeholder, to_model
@@ -105,6 +106,15 @@ def _share_one_arena() -> None:
     memory = ort.OrtMemoryInfo("Cpu", arena, 0, ort.OrtMemType.DEFAULT)
     with contextlib.suppress(RuntimeError):  # the application has registered its own
         ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
+
+
+def shrink_arena() -> None:
+    """Give the CPU arena's idle memory back. ONNX Runtime does so only at the end of a run."""
+    session = _cpu_session(to_model({"y": placeholder("x")}).SerializeToString(), 1)
+    options = ort.RunOptions()
+    options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    with contextlib.suppress(InvalidArgument):  # the application's own allocator is no arena
+        session.run(None, {"x": np.zeros((), np.float32)}, options)
 
 
 def _cuda_session(model: bytes, gpu: int, capture: bool) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from vble_rt.autodiff.graph import Node, Value, apply, connect, nodes_behind, pad
+from vble_rt.autodiff.graph import Node, Value, apply, connect, nodes_behind, pad_axis
 
 # The outputs that stand in for a node's, or None to keep it.
 _Rule = Callable[[Node], list[Value] | None]
@@ -49,9 +49,8 @@ def _padded_sum(node: Node) -> list[Value] | None:
     parts = [part for part in node.inputs if part]
     if not (edges := _uneven_edges(node, parts)):
         return None
-    along = np.eye(len(parts[0].shape), dtype=int)[node.attributes["axis"]]
     first, *rest = (
-        pad(part, (along * start).tolist(), (along * (edges[-1] - end)).tolist())
+        pad_axis(part, node.attributes["axis"], start, edges[-1] - end)
         for part, start, end in zip(parts, edges, edges[1:], strict=False)
     )
     return [sum(rest, first)]

@@ -27,10 +27,16 @@ _SOLVER = (
 )
 
 
-def restorer_from(options: Namespace) -> Restorer:
+@contextmanager
+def device_notes() -> Iterator[list[warnings.WarningMessage]]:
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", DeviceWarning)
+        yield notes
+
+
+def restorer_from(options: Namespace) -> Restorer:
+    with device_notes() as notes:
         restorer = Restorer(options.model, options.device, options.backend, threads=options.threads)
     for note in notes:
         complain(f"note: {note.message}")

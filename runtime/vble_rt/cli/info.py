@@ -1,6 +1,5 @@
 """`vble-rt info`"""
 
-import warnings
 from argparse import Namespace
 from dataclasses import asdict
 from functools import partial
@@ -9,7 +8,8 @@ from importlib.metadata import version
 
 from vble_rt.backends import Backend, DeviceError, driver
 from vble_rt.backends.backend import LIBRARIES, installed_libraries
-from vble_rt.backends.choice import INSTALL, DeviceWarning, proved
+from vble_rt.backends.choice import INSTALL, proved
+from vble_rt.cli.common import device_notes
 from vble_rt.manifest import FORMAT_VERSION
 from vble_rt.prior import Prior
 from vble_rt.probe import probe_steps
@@ -35,9 +35,7 @@ def run(options: Namespace) -> None:
 
 
 def _verdict(prior: Prior, backend: Backend) -> str:
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("ignore")
-        warnings.simplefilter("always", DeviceWarning)
+    with device_notes() as notes:
         try:
             if backend.gpu is None:
                 probe_steps(prior, backend)

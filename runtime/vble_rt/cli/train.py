@@ -4,6 +4,7 @@ import math
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from PIL import Image
@@ -33,22 +34,21 @@ _LEAST = {"steps": 0, "head_steps": 0, "threads": 1, "seed": 0, "width": 4}
 def run(options: Namespace) -> None:
     check_architecture(options.architecture)
     checkpoint = options.checkpoint or options.output.with_suffix(".pt")
-    if resuming := checkpoint.exists():
-        _take_up(options, checkpoint)
+    state = _take_up(options, checkpoint) if checkpoint.exists() else None
     _settle(options)
     paths = images_in(options.folder)
-    if not (options.steps or options.start or options.quality or resuming):
+    if not (options.steps or options.start or options.quality or state):
         raise ValueError("--steps 0 keeps a trained autoencoder, so it needs --from")
-    outputs = [options.output] if resuming else [options.output, checkpoint]
+    outputs = [options.output] if state else [options.output, checkpoint]
     common.check_outputs(outputs, [*paths, checkpoint], options)
     if options.threads:
         torch.set_num_threads(options.threads)
     torch.set_flush_denormal(True)
     train = _train_lapped if options.architecture == NAME else _train_published
-    train(options, checkpoint, training_images(paths))
+    train(options, checkpoint, state, training_images(paths))
 
 
-def _take_up(options: Namespace, checkpoint: Path) -> None:
+def _take_up(options: Namespace, checkpoint: Path) -> dict[str, Any]:
     """Go on with the options that the checkpoint's run began with, or refuse other ones."""
     state = read_checkpoint(checkpoint)
     with common.naming(checkpoint):
@@ -62,6 +62,7 @@ def _take_up(options: Namespace, checkpoint: Path) -> None:
     vars(options).update(state["recipe"])
     done = ", ".join(f"{part} {one['done']}" for part, one in state["optimisers"].items())
     print(f"Resuming {checkpoint}. Steps done: {done}")
+    return state
 
 
 def _settle(options: Namespace) -> None:
@@ -86,10 +87,15 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-").replace("start", "from")
 
 
-def _train_lapped(options: Namespace, checkpoint: Path, images: Sequence[Image.Image]) -> None:
+def _train_lapped(
+    options: Namespace,
+    checkpoint: Path,
+    state: dict[str, Any] | None,
+    images: Sequence[Image.Image],
+) -> None:
     trainer = Trainer(checkpoint, options.seed, options.device)
-    if checkpoint.exists():
-        trainer.resume(read_checkpoint(checkpoint))
+    if state:
+        trainer.resume(state)
     elif options.start:
         trainer.start_from(Prior.load(None if options.start == "default" else options.start))
     _follow_autoencoder(trainer, images, options)
@@ -103,11 +109,16 @@ def _train_lapped(options: Namespace, checkpoint: Path, images: Sequence[Image.I
     cases.remove()
 
 
-def _train_published(options: Namespace, checkpoint: Path, images: Sequence[Image.Image]) -> None:
+def _train_published(
+    options: Namespace,
+    checkpoint: Path,
+    state: dict[str, Any] | None,
+    images: Sequence[Image.Image],
+) -> None:
     architecture = options.architecture
     torch.manual_seed(options.seed)
-    if checkpoint.exists() or options.start:
-        model = load_model(architecture, checkpoint if checkpoint.exists() else Path(options.start))
+    if state or options.start:
+        model = load_model(architecture, checkpoint if state else Path(options.start))
     elif options.quality is not None:
         model = from_zoo(architecture, options.quality)
     else:
@@ -115,8 +126,8 @@ def _train_published(options: Namespace, checkpoint: Path, images: Sequence[Imag
     trainer = PublishedTrainer(
         architecture, model, checkpoint, options.alpha, options.seed, options.device
     )
-    if checkpoint.exists():
-        trainer.resume(read_checkpoint(checkpoint))
+    if state:
+        trainer.resume(state)
     elif options.start or options.quality:
         trainer.inherited = ["autoencoder"]
     _follow_autoencoder(trainer, images, options)
