@@ -30,7 +30,7 @@ def overlaps(observed, problem, restorer):
     layout = Problem(planes, planes > -np.inf, Operator.of(problem.blur, problem.scale), 0)
     covers = np.zeros((1, *np.multiply(observed.shape[:2], problem.scale)))
     for tile in tiles_of(layout, restorer.prior.manifest, 512):
-        covers[tile.window(problem.scale)] += 1
+        covers[tile.window] += 1
     return covers[0] > 1
 
 

@@ -18,8 +18,9 @@ def test_weights_add_up_to_one(seed):
     rng = np.random.default_rng(seed)
     size, scale = tuple(rng.integers(1, 300, 2).tolist()), int(rng.integers(1, 5))
     total = np.zeros((1, *np.multiply(size, scale)))
-    for tile in plan_tiles(size, scale, int(rng.integers(64, 200)), int(rng.integers(30))):
-        total[tile.window(scale)] += tile.weight
+    longest, margin, beyond = rng.integers((64, 0, 0), (200, 30, 30)).tolist()
+    for tile in plan_tiles(size, scale, longest, margin, beyond * (seed % 2)):
+        total[tile.window] += tile.weight
     np.testing.assert_allclose(total, 1, atol=1e-5)
 
 
@@ -68,7 +69,7 @@ def test_each_tile_starts_as_it_would_in_one_piece(monkeypatch, rng, scale):
     found = starts.wide_starts(problem, tiles, operator, 2)
     assert len(blocks_of(tiles, 150 // scale)) == 3
     for tile in tiles:
-        expected = operator.frame(whole)[tile.window(scale)]
+        expected = operator.frame(whole)[tile.window]
         np.testing.assert_allclose(operator.frame(found[tile.corner]), expected, atol=0.01)
 
 
@@ -77,3 +78,34 @@ def test_a_long_blur_is_undone_from_beyond_the_tile(restorer, rng):
     observed = problem.observe(truth, rng)
     whole, tiled = (problem.restore(one, observed) for one in (restorer, Restorer(tile=280)))
     assert psnr(truth, tiled.image) > psnr(truth, whole.image) - 0.05
+
+
+@pytest.mark.parametrize("boundary", ["wrap", "reflect"])
+@pytest.mark.parametrize(("blur", "scale"), [("disk:2", 1), (None, 2), ("gaussian:1", 3)])
+def test_a_part_past_the_edges_is_what_the_scene_s_continuation_gives(rng, boundary, blur, scale):
+    def observed(scene):
+        return np.moveaxis(Degradation(blur, scale, boundary=boundary).observe(scene, rng), -1, 0)
+
+    scene, operator = rng.random((6 * scale, 9 * scale, 1)), Operator.of(blur, scale, boundary)
+    larger = np.pad(
+        scene, [(18 * scale,) * 2] * 2 + [(0, 0)], boundary.replace("reflect", "symmetric")
+    )
+    problem = Problem(observed(scene), np.ones((1, 6, 9), bool), operator, 0.0)
+    part = problem.part((-8, 3), (20, 11), operator)
+    np.testing.assert_allclose(part.observed, observed(larger)[:, 10:30, 21:32], atol=1e-5)
+
+
+@pytest.mark.parametrize(("blur", "reduction"), [("motion:5,30", "area"), (None, "decimate")])
+def test_a_lopsided_filter_does_not_reflect(blur, reduction):
+    assert Operator.of(blur, 2, "reflect", reduction).continuation is None
+
+
+@pytest.mark.parametrize("boundary", ["wrap", "reflect"])
+def test_tiles_gain_from_a_known_boundary(rng, boundary):
+    truth, restorer = data.camera()[100:190, 100:400, None], Restorer(tile=280)
+    observed = Degradation("disk:3", noise=2, boundary=boundary).observe(truth, rng)
+    told, untold = (
+        restorer.restore(observed, "disk:3", noise=2, boundary=one) for one in (boundary, "unknown")
+    )
+    assert psnr(truth, told.image) > psnr(truth, untold.image)
+    assert told.samples(1).shape == (1, *truth.shape)

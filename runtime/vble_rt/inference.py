@@ -50,9 +50,10 @@ def tiles_of(problem: Problem, manifest: Manifest, longest: int) -> list[Tile]:
     # Undoing a blur reads further than the blur itself.
     margin = manifest.margin + reach + min(2 * reach, _DEBLURRING_MARGIN) * operator.blurs
     _, rows, columns = problem.observed.shape
+    beyond = 0
     if max(rows, columns) * operator.scale > longest:
-        longest = int(longest * _PIECE_SHARE)
-    return plan_tiles((rows, columns), operator.scale, longest, margin)
+        longest, beyond = int(longest * _PIECE_SHARE), margin * bool(operator.continuation)
+    return plan_tiles((rows, columns), operator.scale, longest, margin, beyond)
 
 
 def estimate_tiles(
@@ -64,7 +65,7 @@ def estimate_tiles(
 ) -> Generator[TileEstimate, None, None]:
     # A tile's scene goes on past its edges, whatever the whole image's does.
     operator = problem.operator
-    if len(tiles) > 1:
+    if tiles[0].size != problem.known.shape[1:]:
         operator = replace(operator, boundary="unknown")
     # Each tile has its own random numbers, so that the batch's size does not change the result.
     rngs = rng.spawn(len(tiles))
@@ -77,7 +78,7 @@ def estimate_tiles(
 
     def solve(first: int) -> list[TileEstimate]:
         chosen, streams = tiles[first : first + batch], rngs[first : first + batch]
-        parts = [problem.part(tile.window(), operator) for tile in chosen]
+        parts = [problem.part(tile.corner, tile.size, operator) for tile in chosen]
         starts = [
             wide.pop(tile.corner) if tile.corner in wide else linear_estimate(part)
             for tile, part in zip(chosen, parts, strict=True)
@@ -147,8 +148,8 @@ def _estimate(
         )
         keep_observed(1 - (_MOST_REMOVED / np.maximum(nearby, _MOST_REMOVED)) ** 2)
     return TileEstimate(
-        problem.operator.frame(scene),
-        problem.operator.frame(variance),
+        sampler.tile.inside(problem.operator.frame(scene)),
+        sampler.tile.inside(problem.operator.frame(variance)),
         float(squares.sum()),
         int(problem.known.sum()),
         sampler,

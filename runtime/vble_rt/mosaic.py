@@ -16,19 +16,18 @@ class Mosaic:
     def __init__(self, shape: tuple[int, int, int], kind: DTypeLike, sampling: bool) -> None:
         self.image: Floats = np.zeros(shape, kind)
         self.std: Floats = np.zeros(shape, kind)
-        self._scale, self._sampling = 1, sampling
+        self._sampling = sampling
         self._samplers: list[tuple[slice, TileSampler]] = []
 
     def fill(self, channels: slice, problem: Problem, estimates: Iterable[TileEstimate]) -> float:
         """Fill `channels` from every tile of `problem`, and return the RMS residual."""
         image, spread = self.image[channels], self.std[channels]
-        self._scale = problem.operator.scale
         squared_residual = observations = 0.0
         samplers = []
         for estimate in estimates:
             tile = estimate.sampler.tile
-            image[tile.window(self._scale)] += tile.weight * estimate.image
-            spread[tile.window(self._scale)] += tile.weight * estimate.variance
+            image[tile.window] += tile.weight * estimate.image
+            spread[tile.window] += tile.weight * estimate.variance
             if self._sampling:
                 samplers.append((channels, estimate.sampler))
             squared_residual += estimate.squared_residual
@@ -58,6 +57,6 @@ class Mosaic:
         for channels, sampler in self._samplers:
             # Overlapping tiles are independent, so it is their variances that must blend.
             weighted = np.sqrt(sampler.tile.weight) * sampler.standardised(rng)
-            blended[channels][sampler.tile.window(self._scale)] += weighted
+            blended[channels][sampler.tile.window] += weighted
         blended *= self.std
         return blended

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -93,6 +93,18 @@ class Operator:
     @property
     def blurs(self) -> bool:
         return any(stage.stride == 1 for stage in self.filters)
+
+    @property
+    def continuation(self) -> Literal["wrap", "symmetric"] | None:
+        """The mode of `np.pad` that gives the observation past its edges, if one does."""
+        if self.boundary == "wrap":
+            return "wrap"
+        is_even = all(
+            stage.before == stage.after and np.allclose(stage.array, np.flip(stage.array, axis))
+            for stage in self.filters
+            for axis in (0, 1)
+        )
+        return "symmetric" if self.boundary == "reflect" and is_even else None
 
     @property
     def reach(self) -> tuple[Size, Size]:

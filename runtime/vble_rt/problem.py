@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vble_rt.arrays import Array, Floats, Mask, smooth, thinned
+from vble_rt.arrays import Array, Floats, Mask, Size, smooth, thinned
 from vble_rt.blurred_noise import estimate_blurred_noise
 from vble_rt.holes import fill_holes
 from vble_rt.levels import FAR, data_range, defects
@@ -17,7 +17,6 @@ from vble_rt.noise import estimate_noise
 from vble_rt.noise_models import Noise, Sensor, ShotNoise
 from vble_rt.operators import Operator
 from vble_rt.shot_noise import estimate_shot_noise
-from vble_rt.tiles import Window
 
 # Whole numbers whose noise is below both, in counts and in ranges, have nothing to remove.
 _ROUNDING, _FAINT = 0.8, 0.01
@@ -142,16 +141,28 @@ class Problem:
             operator = Operator.of()
         return replace(self, observed=observed, known=known, operator=operator, variation=variation)
 
-    def part(self, window: Window, operator: Operator) -> Problem:
+    def part(self, corner: Size, size: Size, operator: Operator) -> Problem:
+        """A window, which may reach past the edges if the operator has a `continuation`."""
+        rows, columns = map(self._run, corner, size, self.known.shape[1:])
+
+        def cut(planes: Array) -> Array:
+            return np.broadcast_to(planes, self.known.shape)[:, rows][:, :, columns]
+
         variation = self.variation
         if isinstance(variation, np.ndarray):
-            variation = np.broadcast_to(variation, self.known.shape)[window]
-        observed, known = self.observed[window], self.known[window]
+            variation = cut(variation)
+        observed, known = cut(self.observed), cut(self.known)
         if self.source is not None:
-            observed = (self.source[window].astype(np.float64) - self.offset) / self.span
+            observed = (cut(self.source).astype(np.float64) - self.offset) / self.span
             observed = observed.astype(np.float32, order="C")
         part = replace(self, observed=observed, known=known, source=None)
         return replace(part, operator=operator, variation=variation)
+
+    def _run(self, start: int, length: int, side: int) -> slice | Array:
+        if not (past := max(-start, start + length - side, 0)):
+            return slice(start, start + length)
+        assert self.operator.continuation
+        return np.pad(np.arange(side), past, self.operator.continuation)[past + start :][:length]
 
     @cached_property
     def noise_levels(self) -> Floats:

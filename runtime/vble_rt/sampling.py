@@ -30,7 +30,7 @@ class TileSampler:
         epsilon = next(self._method.noises(self._halves.shape[1:], rng))
         mean, std = self._moments
         (drawn,) = self._solvers[self._key].decode(self._posterior(), epsilon[None])
-        return self._key.operator.frame(np.asarray((drawn - mean) / std))
+        return self.tile.inside(self._key.operator.frame(np.asarray((drawn - mean) / std)))
 
     def _posterior(self) -> Posterior:
         mean, width = self._halves.astype(np.float32)

@@ -29,10 +29,12 @@ def wide_starts(
 
     def start(block: list[Tile]) -> dict[Size, Floats]:
         first, end = np.array(block[0].corner), np.add(block[-1].corner, block[-1].size)
-        (top, left), (bottom, right) = np.maximum(first - around, 0), end + around
-        wide = linear_estimate(problem.part(np.s_[:, top:bottom, left:right], operator))
+        low, high = first - around, end + around
+        if not problem.operator.continuation:
+            low, high = np.maximum(low, 0), np.minimum(high, problem.known.shape[1:])
+        wide = linear_estimate(problem.part(tuple(low), tuple(high - low), operator))
         # Half precision is far finer than a start's errors.
-        own = _cut(wide, first - (top, left), end - first, operator).astype(np.float16)
+        own = _cut(wide, first - low, end - first, operator).astype(np.float16)
         return {tile.corner: _cut(own, tile.corner - first, tile.size, operator) for tile in block}
 
     longest = (_BLOCK if problem.known.all() else _BLOCK_WITH_HOLES) // operator.scale
