@@ -98,6 +98,24 @@ real, count = {owner}.{moment}, itertools.count(-{calls})
 
 
 @posix_only
+def test_a_second_ctrl_c_does_not_break_off_the_cleaning_up():
+    twice = """
+import os, signal, time
+from vble_rt.cli import restore
+signal.signal(2, signal.default_int_handler)
+def run(options):
+    try:
+        os.kill(os.getpid(), 2), time.sleep(5)
+    finally:
+        os.kill(os.getpid(), 2), time.sleep(0.05), open("cleaned", "w").close()
+restore.run = run
+"""
+    with started("", twice) as process:
+        assert (process.wait(), process.stderr.read()) == (130, "")
+    assert Path("cleaned").exists()
+
+
+@posix_only
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_stopping_leaves_no_partial_file(stop):
     with started(

@@ -50,7 +50,7 @@ def test_a_noise_level_for_each_band(restorer, photo, rng, blur):
     result = restorer.restore(y, blur, noise=levels)
     alone = restorer.restore(y, blur, noise=levels, colour=False)
     assert psnr(photo, result.image) > psnr(photo, alone.image) + 1
-    assert result.report.residual == pytest.approx(0.9, abs=0.15)
+    assert result.report.residual == pytest.approx(0.95, abs=0.15)
     assert all(0.8 < coverage(result, photo, np.s_[..., band]) < 0.98 for band in range(3))
 
 
@@ -114,3 +114,31 @@ def test_sharp_points_are_not_taken_for_shot_noise(restorer, seed):
     points = (rng.random((64, 64)) < 0.004) * rng.uniform(1000, 8000, (64, 64))
     y = 100 + 2 * rng.poisson(20 + ndimage.gaussian_filter(points, 0.9))
     assert restorer.restore(y, noise="poisson", steps=0).report.noise_gain < 4
+
+
+@pytest.mark.parametrize("through", ["decimation", "a mask"])
+def test_a_blur_that_is_sampled_sparsely_beats_interpolation(restorer, rng, through):
+    truth = data.coffee()[100:190, 200:350].astype(float)
+    blurred = ndimage.gaussian_filter(truth, (1.5, 1.5, 0)) + rng.normal(size=truth.shape)
+    known = np.zeros(truth.shape[:2], bool)
+    known[::3, ::3] = True
+    if through == "a mask":
+        result = restorer.restore(blurred, "gaussian:1.5", known=known, noise=1)
+    else:
+        result = restorer.restore(
+            blurred[::3, ::3], "gaussian:1.5", 3, noise=1, reduction="decimate"
+        )
+    places = np.indices(truth.shape) / np.reshape([3, 3, 1], (3, 1, 1, 1))
+    spline = ndimage.map_coordinates(blurred[::3, ::3], places, mode="nearest")
+    assert psnr(truth, result.image) > psnr(truth, spline) + 0.5
+
+
+@pytest.mark.parametrize("blur", [None, "motion:15,30"])
+def test_each_part_of_a_noise_map_does_nearly_as_well_as_at_its_own_level(restorer, rng, blur):
+    truth, levels = data.coffee()[100:170, 150:400], np.full((70, 250), 2.0)
+    levels[:, 150:] = 20
+    observed = Degradation(blur, noise=levels).observe(truth, rng)
+    image = restorer.restore(observed, blur, noise=levels).image
+    for part, level in (np.s_[:, :130], 2), (np.s_[:, 170:], 20):
+        alone = restorer.restore(observed[part], blur, noise=level).image
+        assert psnr(truth[part], image[part]) > psnr(truth[part], alone) - 1

@@ -5,7 +5,7 @@ import pytest
 from scipy import fft, signal
 
 from measures import relative_error
-from vble_rt.completion import Field, complete
+from vble_rt.completion import Field, Patience, complete
 from vble_rt.linear import linear_estimate
 from vble_rt.operators import Operator
 from vble_rt.problem import Problem
@@ -49,7 +49,13 @@ def test_missing_values_reach_their_conditional_mean(rng, holes):
     weights = np.linalg.solve(covariance[~free][:, ~free], planes[~missing])
     observed = planes[~missing]
 
-    complete(planes, missing, np.ones((1, 1), "f"), [Field(power, grid, frame, holes > 0)], 0)
+    complete(
+        planes,
+        missing,
+        np.ones((1, 1), "f"),
+        [Field(power, grid, frame, holes > 0)],
+        Patience(16, 0),
+    )
     assert relative_error(planes[missing], covariance[free][:, ~free] @ weights) < 0.02
     np.testing.assert_array_equal(planes[~missing], observed)
 

@@ -166,6 +166,7 @@ def test_bright_points_keep_their_flux(restorer, rng, blur):
     sky[30, 41], sky[70, 20] = 20_000, 3_000
     problem = Degradation(blur, noise=5)
     image = problem.restore(restorer, problem.observe(sky, rng)).image - 100
+    image = image.clip(-100)  # as a file of counts does
     assert image[24:37, 35:48].sum() == pytest.approx(19_900, rel=0.1)
     assert image[64:77, 14:27].sum() == pytest.approx(2_900, rel=0.2)
 

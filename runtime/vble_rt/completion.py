@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -10,7 +11,6 @@ from vble_rt.arrays import Array, Floats, Mask, Size
 from vble_rt.strips import StripInverse
 from vble_rt.workers import stop_if_unwanted
 
-_MOST_ITERATIONS = 16
 # The covariance itself suits large holes and none at all suits scattered ones.
 _PRECONDITIONER_POWER = 0.4
 
@@ -54,13 +54,18 @@ class Field:
         return StripInverse(half, rows), StripInverse(turned, columns)
 
 
+class Patience(NamedTuple):
+    iterations: int
+    tolerance: float
+    """About twice the nats left to gain, for each missing value."""
+
+
 def complete(
-    planes: Floats, missing: Mask, colours: Floats, fields: Sequence[Field], tolerance: float
+    planes: Floats, missing: Mask, colours: Floats, fields: Sequence[Field], patience: Patience
 ) -> None:
     """Move the missing values of `planes`, by conjugate gradients.
 
     `missing` is in the image's own channels, which `colours` mixes into those of `planes`.
-    `tolerance` is about twice the nats left to gain for each missing value.
     """
     places = np.flatnonzero(missing.any(0))
     free = missing.reshape(len(missing), -1).take(places, 1)
@@ -76,10 +81,10 @@ def complete(
     whitened = [field.whiten(one).take(places) for field, one in zip(fields, planes, strict=True)]
     descent = -mix(colours.T, whitened) * free
     moved, direction, previous = np.zeros_like(descent), np.zeros_like(descent), 1.0
-    for _ in range(_MOST_ITERATIONS):
+    for _ in range(patience.iterations):
         improved = through(Field.precondition, descent)
         remaining = float((descent * improved).sum())
-        if remaining <= tolerance * np.count_nonzero(free):
+        if remaining <= patience.tolerance * np.count_nonzero(free):
             break
         direction = improved + direction * (remaining / previous)
         change = through(Field.whiten, direction)

@@ -15,6 +15,7 @@ from vble_rt.ladder import rungs
 from vble_rt.linear import linear_estimate
 from vble_rt.manifest import Manifest
 from vble_rt.problem import Problem
+from vble_rt.rings import without_rings
 from vble_rt.sampling import TileSampler
 from vble_rt.settings import Settings
 from vble_rt.solver import TileSolver
@@ -139,6 +140,8 @@ def _estimate(
     if is_direct:
         keep_observed(exactness(noise))
     residual = solver.residual(scene, problem.observed, problem.known)
+    if settings.finish and problem.operator.filters:
+        scene = without_rings(scene, problem)
     floor = FAINT_NOISE if settings.finish and solver.manifest.head else settings.model_error
     squares = residual**2 / (noise**2 + floor**2)
     if is_direct:

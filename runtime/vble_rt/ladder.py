@@ -13,6 +13,7 @@ from vble_rt.settings import rate_for
 
 _RUNGS = range(-3, 4)  # octaves from the typical level
 _FAINTEST = 1 / 255
+_BORROWED = 0.6
 
 
 def rungs(draft: Draft, problem: Problem, manifest: Manifest) -> Iterator[tuple[Draft, Floats]]:
@@ -20,15 +21,14 @@ def rungs(draft: Draft, problem: Problem, manifest: Manifest) -> Iterator[tuple[
     if problem.variation is None:
         yield draft, np.ones((), np.float32)
         return
-    typical, operator = max(problem.noise, _FAINTEST), problem.operator
+    typical = max(problem.noise, _FAINTEST)
     variances = np.broadcast_to(np.maximum(problem.noise_levels, _FAINTEST) ** 2, draft.known.shape)
     # A pixel is restored from its neighbours too, so it is their precision that counts.
     seen = draft.known + np.float32(1e-6)
     octaves = np.log2(smooth(seen, 2) / smooth(seen / variances, 2) / typical**2) / 2
-    octaves = (
-        octaves.clip(_RUNGS[0], _RUNGS[-1]).repeat(operator.scale, 1).repeat(operator.scale, 2)
-    )
-    octaves = np.pad(octaves, [(0, 0), *np.transpose(operator.margins)], mode="edge")
+    if problem.operator.filters:  # the detail that they took comes from the other colours too
+        octaves += (np.log2(np.mean(2**octaves, 0)) - octaves) * _BORROWED
+    octaves = problem.operator.spread(octaves.clip(_RUNGS[0], _RUNGS[-1]))
     for rung in _RUNGS:
         share = np.maximum(1 - np.abs(octaves - rung), 0)
         if share.any():

@@ -2,13 +2,17 @@
 
 This is Wiener filtering, extended to reduction by folding aliased frequencies, and to holes and
 unknown borders by solving for the unobserved values first. One method thus serves every operator.
+Noise that varies is evened out beforehand.
 """
+
+import math
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import fft
 
-from vble_rt.arrays import Array, Floats, Size
-from vble_rt.completion import Field, complete, filtered, mix
+from vble_rt.arrays import Array, Floats, Mask, Size, smooth
+from vble_rt.completion import Field, Patience, complete, filtered, mix
 from vble_rt.operators import Operator
 from vble_rt.problem import Problem
 
@@ -18,52 +22,96 @@ _OPPONENTS = fft.dct(np.eye(3, dtype=np.float32), norm="ortho", axis=0)
 _GREY = np.ones((1, 1), np.float32)
 _OPPONENT_POWERS, _GREY_POWERS = (1, 0.04, 0.01), (1 / 3,)
 _NOISE_FLOOR = 3e-3
+_NEARBY = 8  # passes of smoothing, over which a noise level is pooled
 _GAP = 16  # output pixels over which the periodic grid bends from one edge to the other
-# See `complete`. What is left to gain in holes is much underestimated.
-_EDGE_TOLERANCES, _HOLE_TOLERANCE = (4e-5, 4e-4, 8e-4), 1e-6
+_AT_EDGES = Patience(16, 4e-5), Patience(16, 4e-4), Patience(16, 8e-4)  # for each opponent colour
+# Undoing a blur magnifies whatever error is left in the holes.
+_IN_HOLES, _IN_BLURRED_HOLES = Patience(16, 1e-6), Patience(64, 1e-6)
 
 
 def linear_estimate(problem: Problem) -> Floats:
     """The CHW scene, margins included."""
-    operator, observed, known = problem.operator, problem.observed, problem.known
-    (channels, rows, columns), scale = observed.shape, operator.scale
-    grid = _periodic_grid(operator, (rows, columns))
-    observed_power, back_projection = _spectra(operator, grid)
-    colours, strengths = (_OPPONENTS, _OPPONENT_POWERS) if channels == 3 else (_GREY, _GREY_POWERS)
-    floor = np.float32(problem.noise**2 + _NOISE_FLOOR**2)
-    # Without a blur to spread them, the values past the edges matter little.
-    frame = (rows, columns) if operator.blurs else grid
-    has_holes = not known.all()
-
-    def field(colour: int) -> Field:
-        return Field(observed_power * strengths[colour] + floor, grid, frame, has_holes)
-
-    level = observed.mean((1, 2), keepdims=True)
-    planes = _close_period(mix(colours, observed - level), grid)
-    del problem, observed  # a large window's values may be a copy that only this call holds
-    missing = np.ones((channels if has_holes else 1, *grid), bool)
-    missing[:, :rows, :columns] = has_holes and ~known
-    if has_holes:  # a mask for each channel ties the colours together
-        complete(planes, missing, colours, list(map(field, range(channels))), _HOLE_TOLERANCE)
-
-    def solve(colour: int) -> Floats:
-        own = field(colour)
-        if not has_holes and frame != grid:
-            complete(planes[colour, None], missing, _GREY, [own], _EDGE_TOLERANCES[colour])
-        return own.whiten(planes[colour]) * strengths[colour]
-
-    for colour in range(channels):
-        planes[colour] = solve(colour)
-    planes = mix(colours.T, planes)
-
-    scene = np.empty((channels, *operator.scene_size((rows, columns))), np.float32)
-    stuffed = np.zeros(np.multiply(grid, scale), np.float32)
-    for target, weights in zip(scene, planes, strict=True):
-        stuffed[::scale, ::scale] = weights
-        periodic = np.roll(filtered(stuffed, back_projection), operator.margins[0], (0, 1))
-        target[:] = periodic[: len(target), : target.shape[1]]
+    model, known = _Model(problem.operator, problem.known.shape), problem.known
+    level = problem.observed.mean((1, 2), keepdims=True)
+    planes, noise = model.periodic(problem.observed - level), problem.noise
+    if problem.variation is not None:
+        planes, noise = model.evened(planes, known, problem.noise_levels)
+    del problem  # a large window's values may be a copy that only this call holds
+    model.whiten(planes, known, noise)
+    planes = model.coloured(planes)
+    scene = model.back_projected(planes)
     scene += level
     return scene
+
+
+class _Model:
+    """For one operator and one CHW shape. Its planes are opponent colours on a periodic grid."""
+
+    def __init__(self, operator: Operator, shape: tuple[int, ...]) -> None:
+        self._operator, self._size = operator, (shape[1], shape[2])
+        self._grid = _periodic_grid(operator, self._size)
+        self._observed_power, self._back_projection = _spectra(operator, self._grid)
+        self._colours = _OPPONENTS if shape[0] == 3 else _GREY
+        self._strengths = _OPPONENT_POWERS if shape[0] == 3 else _GREY_POWERS
+
+    def periodic(self, observed: Floats) -> Floats:
+        return _close_period(mix(self._colours, observed), self._grid)
+
+    def coloured(self, planes: Floats | list[Floats]) -> Floats:
+        return mix(self._colours.T, planes)
+
+    def evened(self, planes: Floats, known: Mask, levels: Floats) -> tuple[Floats, float]:
+        """New planes and the quietest level of noise, whose Wiener filter then suits them all.
+
+        Each value is filtered by the ratio of its own level's Wiener filter to that one.
+        """
+        weights, (rows, columns) = known.astype(np.float32), self._size
+        variances = smooth(weights * levels**2, _NEARBY) / (smooth(weights, _NEARBY) + 1e-9)
+        quietest = max(math.sqrt(variances.min(where=known, initial=1)), _NOISE_FLOOR)
+        octaves = np.log2(np.maximum(variances / np.float32(quietest**2), 1)) / 2
+        evened = np.zeros_like(weights)
+        for octave in range(math.ceil(octaves.max()) + 1):
+            calmed = [
+                filtered(plane, self._power(n, quietest) / self._power(n, quietest * 2**octave))
+                for n, plane in enumerate(planes)
+            ]
+            share = np.maximum(1 - np.abs(octaves - octave), 0)
+            evened += share * self.coloured(calmed)[:, :rows, :columns]
+        return self.periodic(evened), quietest
+
+    def whiten(self, planes: Floats, known: Mask, noise: float) -> None:
+        """In place, once what is not known has been moved to its likeliest."""
+        (rows, columns), blurs, has_holes = self._size, self._operator.blurs, not known.all()
+        # Without a blur to spread them, the values past the edges matter little.
+        frame = self._size if blurs else self._grid
+        fields: Iterable[Field] = (
+            Field(self._power(colour, noise), self._grid, frame, has_holes)
+            for colour in range(len(planes))
+        )
+        missing = np.ones((len(planes) if has_holes else 1, *self._grid), bool)
+        missing[:, :rows, :columns] = has_holes and ~known
+        if has_holes:  # a mask for each channel ties the colours together
+            fields, patience = list(fields), _IN_BLURRED_HOLES if blurs else _IN_HOLES
+            complete(planes, missing, self._colours, fields, patience)
+        for colour, field in enumerate(fields):
+            if not has_holes and frame != self._grid:
+                complete(planes[colour, None], missing, _GREY, [field], _AT_EDGES[colour])
+            planes[colour] = field.whiten(planes[colour]) * self._strengths[colour]
+
+    def back_projected(self, planes: Floats) -> Floats:
+        operator, scale = self._operator, self._operator.scale
+        rows, columns = operator.scene_size(self._size)
+        scene = np.empty((len(planes), rows, columns), np.float32)
+        stuffed = np.zeros(np.multiply(self._grid, scale), np.float32)
+        for target, plane in zip(scene, planes, strict=True):
+            stuffed[::scale, ::scale] = plane
+            periodic = filtered(stuffed, self._back_projection)
+            target[:] = np.roll(periodic, operator.margins[0], (0, 1))[:rows, :columns]
+        return scene
+
+    def _power(self, colour: int, noise: float) -> Floats:
+        floor = np.float32(noise**2 + _NOISE_FLOOR**2)
+        return np.asarray(self._observed_power * self._strengths[colour] + floor)
 
 
 def _periodic_grid(operator: Operator, size: Size) -> Size:

@@ -129,6 +129,11 @@ class Operator:
         _, rows, columns = scene.shape
         return cast("Planes", scene[:, top : rows - bottom, left : columns - right])
 
+    def spread(self, planes: Floats) -> Floats:
+        """From CHW planes on the observation's grid, the nearest value for each of the scene's."""
+        fine = planes.repeat(self.scale, 1).repeat(self.scale, 2)
+        return np.pad(fine, [(0, 0), *np.transpose(self.margins)], mode="edge")
+
     def transfer(self, size: tuple[int, ...]) -> Array:
         """The filters' joint frequency response on a periodic grid, before decimation."""
         transfer = np.ones(size, np.complex64)

@@ -128,7 +128,7 @@ class Problem:
         return not (self.operator.filters or self.noise) and self.variation is None
 
     def undecimated(self) -> Problem:
-        """A problem with plain decimation as what it is: a regular mask on the output's grid."""
+        """Decimation with no blur as what it is: a regular mask on the output's grid."""
         scale, variation = self.operator.scale, self.variation
         observed = self.observed.repeat(scale, 1).repeat(scale, 2)
         known = np.zeros(observed.shape, bool)
@@ -136,10 +136,9 @@ class Problem:
         if isinstance(variation, np.ndarray):
             levels = np.broadcast_to(variation, self.known.shape)
             variation = levels.repeat(scale, 1).repeat(scale, 2)
-        operator = replace(self.operator, filters=self.operator.filters[:-1])
-        if not operator.filters:
-            operator = Operator.of()
-        return replace(self, observed=observed, known=known, operator=operator, variation=variation)
+        return replace(
+            self, observed=observed, known=known, operator=Operator.of(), variation=variation
+        )
 
     def part(self, corner: Size, size: Size, operator: Operator) -> Problem:
         """A window, which may reach past the edges if the operator has a `continuation`."""

@@ -155,7 +155,7 @@ class Restorer:
             operator = operators[(source.start or 0) % len(operators)]
             level = of_channels(noise_model, source)
             problem = Problem.of(planes[source], known_planes[source], operator, level, limits)
-            if reduction == "decimate" and scale > 1:
+            if reduction == "decimate" and scale > 1 and not operator.blurs:
                 problem = problem.undecimated()
             problem = problem.without_copy(planes[source])
             settings = Settings.choose(problem, self.prior.manifest, request)

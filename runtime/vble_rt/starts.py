@@ -16,8 +16,8 @@ from vble_rt.problem import Problem
 from vble_rt.tiles import Tile, blocks_of
 from vble_rt.workers import in_order
 
-# In output pixels. Holes take several times the memory.
-_BLOCK, _BLOCK_WITH_HOLES = 2100, 1200
+# In output pixels. Holes and noise that varies take several times the memory.
+_BLOCK, _SMALL_BLOCK = 2100, 1200
 _REACHES_READ, _MOST_READ = 10, 256
 
 
@@ -37,7 +37,8 @@ def wide_starts(
         own = _cut(wide, first - low, end - first, operator).astype(np.float16)
         return {tile.corner: _cut(own, tile.corner - first, tile.size, operator) for tile in block}
 
-    longest = (_BLOCK if problem.known.all() else _BLOCK_WITH_HOLES) // operator.scale
+    is_plain = problem.variation is None and problem.known.all()
+    longest = (_BLOCK if is_plain else _SMALL_BLOCK) // operator.scale
     with closing(in_order(start, blocks_of(tiles, longest), workers)) as blocks:
         return {corner: scene for block in blocks for corner, scene in block.items()}
 

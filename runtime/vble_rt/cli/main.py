@@ -4,18 +4,19 @@ import importlib
 import signal
 import sys
 import threading
+import time
 from collections.abc import Sequence
 
 from vble_rt.cli.arguments import argument_parser
 
 _OPTIONAL_PACKAGES = ("torch", "compressai", "onnxscript", "torchmetrics", "torchvision")
+_SECONDS_TO_CLEAN_UP = 3
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = argument_parser().parse_args(arguments)
     if threading.current_thread() is threading.main_thread():
-        # As Ctrl-C, so that a scheduler's stop leaves no partial file either.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        _interrupt_once()
     try:
         return int(importlib.import_module(f"vble_rt.cli.{options.verb}").run(options) or 0)
     except (ValueError, OSError, MemoryError) as error:
@@ -28,6 +29,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 1
+
+
+def _interrupt_once() -> None:
+    """A scheduler's stop acts as Ctrl-C, and a second one does not break off the cleaning up."""
+    last = float("-inf")
+
+    def interrupt(*_: object) -> None:
+        nonlocal last
+        if time.monotonic() - last > _SECONDS_TO_CLEAN_UP:
+            last = time.monotonic()
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # as it is for a background job
+        signal.signal(signal.SIGINT, interrupt)
 
 
 def complain(cause: Exception | str) -> None:
