@@ -51,10 +51,12 @@ def tiles_of(problem: Problem, manifest: Manifest, longest: int) -> list[Tile]:
     # Undoing a blur reads further than the blur itself.
     margin = manifest.margin + reach + min(2 * reach, _DEBLURRING_MARGIN) * operator.blurs
     _, rows, columns = problem.observed.shape
-    beyond = 0
     if max(rows, columns) * operator.scale > longest:
-        longest, beyond = int(longest * _PIECE_SHARE), margin * bool(operator.continuation)
-    return plan_tiles((rows, columns), operator.scale, longest, margin, beyond)
+        longest = int(longest * _PIECE_SHARE)
+    tiles = plan_tiles((rows, columns), operator.scale, longest, margin)
+    if len(tiles) > 1 and operator.continuation:
+        return plan_tiles((rows, columns), operator.scale, longest, margin, beyond=margin)
+    return tiles
 
 
 def estimate_tiles(
@@ -66,7 +68,7 @@ def estimate_tiles(
 ) -> Generator[TileEstimate, None, None]:
     # A tile's scene goes on past its edges, whatever the whole image's does.
     operator = problem.operator
-    if tiles[0].size != problem.known.shape[1:]:
+    if len(tiles) > 1:
         operator = replace(operator, boundary="unknown")
     # Each tile has its own random numbers, so that the batch's size does not change the result.
     rngs = rng.spawn(len(tiles))
@@ -175,6 +177,5 @@ def _finish(
     # The image is D(z) plus what the decoder cannot express; the residual reveals part of it.
     error, scale = settings.model_error, problem.operator.scale
     share = problem.known * error**2 / (problem.noise_levels**2 + (error / scale) ** 2)
-    return draft.scene + solver.back_project(share * draft.residual), smooth(
-        draft.variance, 2
-    ) + error**2
+    revealed = solver.back_project(share * draft.residual)
+    return draft.scene + revealed, smooth(draft.variance, 2) + error**2

@@ -13,7 +13,7 @@ from vble_rt.settings import rate_for
 
 _RUNGS = range(-3, 4)  # octaves from the typical level
 _FAINTEST = 1 / 255
-_BORROWED = 0.6
+_BORROWED = 0.6  # how far a colour's level moves towards the mean of all
 
 
 def rungs(draft: Draft, problem: Problem, manifest: Manifest) -> Iterator[tuple[Draft, Floats]]:
