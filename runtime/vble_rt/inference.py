@@ -27,7 +27,7 @@ from vble_rt.workers import in_order
 # Where each run puts the scene on the latent's grid.
 _SHIFTS = ((0, 0), (3, 5), (5, 2), (6, 7))
 # A large image needs memory of its own, so its tiles are smaller than an image in one piece.
-_PIECE_SHARE = 0.8
+_PIECE_SHARE = 0.86
 _DEBLURRING_MARGIN = 12
 _NEARBY, _MOST_REMOVED = 8, 1.8  # passes of smoothing; variances of the noise
 _FEWEST_SIDE_BY_SIDE = 4  # tiles; fewer do not repay a second set of sessions

@@ -20,6 +20,7 @@ from vble_rt.shot_noise import estimate_shot_noise
 
 # Whole numbers whose noise is below both, in counts and in ranges, have nothing to remove.
 _ROUNDING, _FAINT = 0.8, 0.01
+_ROWS = 16
 _OWN_SHARE = (6 / 16) ** 2  # of a value, after two passes of smoothing
 
 
@@ -75,10 +76,11 @@ class Problem:
                 )
         else:
             middle, span = data_range(planes[known], stated)
-        scaled = np.zeros(planes.shape, np.float32)
-        for centred, plane, is_known in zip(scaled, planes, known, strict=True):
-            values = (plane[is_known].astype(np.float64) - middle) / span
-            centred[is_known] = values.clip(-1e30, 1e30, out=values)
+        scaled = np.empty(planes.shape, np.float32)
+        for top in range(0, planes.shape[1], _ROWS):  # so that double precision stays in the cache
+            rows = np.s_[:, top : top + _ROWS]
+            values = np.where(known[rows], planes[rows].astype(np.float64), middle)
+            scaled[rows] = ((values - middle) / span).clip(-1e30, 1e30)
 
         far = (scaled > FAR) | (scaled < -FAR)
         if far.any():
