@@ -25,7 +25,7 @@ _WILDEST = 20.0  # in standard deviations; larger errors would drown the rest of
 
 
 def finish_batch(head: Head, cases: Sequence[Case], turn: Turn) -> list[tuple[Tensor, Tensor]]:
-    """Each case's scene and standard deviation, as the runtime's `Finisher` would give them."""
+    """Each case's scene and standard deviation, as the runtime's `run_head` would give them."""
     device = next(head.parameters()).device
 
     def tensor(array: Array) -> Tensor:

@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor
 
 from vble_models.autoencoder import NAME, RATES, LappedAutoencoder
-from vble_models.cases import read_case
+from vble_models.cases import Case, read_case
 from vble_models.crops import draw_batch
 from vble_models.head import Head
 from vble_models.head_training import head_losses
@@ -72,14 +72,16 @@ class Trainer(Run):
     def train_head(self, cases: Sequence[Path], steps: int) -> Iterator[float]:
         """As `train_autoencoder`, yielding each batch's gain in dB."""
 
-        def half_batch(chosen: Sequence[int], turn: int) -> tuple[float, Sequence[Tensor]]:
-            losses = head_losses(self.head, [read_case(cases[i]) for i in chosen], Turn(turn))
+        def half_batch(half: Sequence[Case], turn: int) -> tuple[float, Sequence[Tensor]]:
+            losses = head_losses(self.head, half, Turn(turn))
             gradients = torch.autograd.grad(losses.sum() / BATCH, self.optimisers["head"].weights)
             return losses[:, 0].sum().item() / BATCH * -10 / math.log(10), gradients
 
         def descend(rng: np.random.Generator) -> tuple[float, Sequence[Tensor]]:
             chosen, turns = rng.integers(len(cases), size=(2, BATCH // 2)), rng.integers(8, size=2)
-            gains, gradients = zip(*pool.map(half_batch, chosen, turns.tolist()), strict=True)
+            # Read in this thread: np.load parses with `ast`, which Python 3.11 cannot do in two.
+            halves = [[read_case(cases[index]) for index in half] for half in chosen]
+            gains, gradients = zip(*pool.map(half_batch, halves, turns.tolist()), strict=True)
             return sum(gains), [first + second for first, second in zip(*gradients, strict=True)]
 
         # Two half batches at once keep the cores busier than one batch of such small layers.
