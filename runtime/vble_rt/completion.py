@@ -81,10 +81,11 @@ def complete(
     whitened = [field.whiten(one).take(places) for field, one in zip(fields, planes, strict=True)]
     descent = -mix(colours.T, whitened) * free
     moved, direction, previous = np.zeros_like(descent), np.zeros_like(descent), 1.0
+    enough = patience.tolerance * np.count_nonzero(free)
     for _ in range(patience.iterations):
         improved = through(Field.precondition, descent)
         remaining = float((descent * improved).sum())
-        if remaining <= patience.tolerance * np.count_nonzero(free):
+        if remaining <= enough:
             break
         direction = improved + direction * (remaining / previous)
         change = through(Field.whiten, direction)

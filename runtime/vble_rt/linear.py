@@ -49,7 +49,7 @@ class _Model:
 
     def __init__(self, operator: Operator, shape: tuple[int, ...]) -> None:
         self._operator, self._size = operator, (shape[1], shape[2])
-        self._grid = _periodic_grid(operator, self._size)
+        self._grid = operator.periodic_grid(self._size, _GAP)
         self._observed_power, self._back_projection = _spectra(operator, self._grid)
         self._colours = _OPPONENTS if shape[0] == 3 else _GREY
         self._strengths = _OPPONENT_POWERS if shape[0] == 3 else _GREY_POWERS
@@ -112,14 +112,6 @@ class _Model:
     def _power(self, colour: int, noise: float) -> Floats:
         floor = np.float32(noise**2 + _NOISE_FLOOR**2)
         return np.asarray(self._observed_power * self._strengths[colour] + floor)
-
-
-def _periodic_grid(operator: Operator, size: Size) -> Size:
-    if operator.boundary == "wrap":
-        return size
-    gaps = -(-(np.sum(operator.reach, 0) + _GAP) // operator.scale)
-    rows, columns = (fft.next_fast_len(int(side), real=True) for side in size + gaps)
-    return rows, columns
 
 
 def _spectra(operator: Operator, grid: Size) -> tuple[Floats, Array]:

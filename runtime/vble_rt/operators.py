@@ -134,6 +134,14 @@ class Operator:
         fine = planes.repeat(self.scale, 1).repeat(self.scale, 2)
         return np.pad(fine, [(0, 0), *np.transpose(self.margins)], mode="edge")
 
+    def periodic_grid(self, observed: tuple[int, ...], gap: int) -> Size:
+        """A size for FFTs of the observation, with `gap` output pixels between the scene's ends."""
+        if self.boundary == "wrap":
+            return observed[0], observed[1]
+        sides = np.add(observed, -(-(np.sum(self.reach, 0) + gap) // self.scale))
+        rows, columns = (fft.next_fast_len(int(side), real=True) for side in sides)
+        return rows, columns
+
     def transfer(self, size: tuple[int, ...]) -> Array:
         """The filters' joint frequency response on a periodic grid, before decimation."""
         transfer = np.ones(size, np.complex64)

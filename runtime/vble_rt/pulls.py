@@ -44,9 +44,9 @@ class Pulls:
         self._size = draft.scene.shape[1:]
         self._transforms = transforms if operator.filters else None
         self._grid = grid = self._size
-        if operator.filters and operator.boundary != "wrap":
-            sides = np.add(draft.known.shape[1:], -(-(np.sum(operator.reach, 0) + _GAP) // scale))
-            self._grid = grid = tuple(scale * fft.next_fast_len(int(n), real=True) for n in sides)
+        if operator.filters:
+            sides = operator.periodic_grid(draft.known.shape[1:], _GAP)
+            self._grid = grid = tuple(scale * side for side in sides)
         self._rows, self._columns = (
             convert(_mirrored(*n)) for n in zip(self._size, grid, strict=True)
         )
