@@ -87,6 +87,8 @@ def test_a_bad_file_does_not_stop_a_folder(capsys):
         ("restore clean/a.png -o out.npy --std out.npy", "share this name"),
         ("restore clean/a.png -o small.png", "--force"),
         ("restore clean/a.png -o clean/a.png --force", "never overwritten"),
+        ("restore clean/a.png -o clean/new/../a.png", "never overwritten"),
+        ("restore clean/a.png -o new/../small.png", "--force"),
         ("restore clean/a.png -o small.png/out.png", "cannot write"),
         ("degrade clean/a.png -o out.png --noise -3", "0 or more, not -3"),
         ("calibrate clean -o out.onnx", "give the problem"),

@@ -115,15 +115,17 @@ def check_outputs(
     writable = set()
     claimed = set()
     for path in outputs:
-        if path.exists() and _identity(path) in sources:
+        # `new/../a.png` does not exist until `new` is made, and then it is `a.png`.
+        real = path.resolve()
+        if real.exists() and _identity(real) in sources:
             raise ValueError(f"{path}: this is an input, and is never overwritten")
         # Folded, because some file systems ignore case.
-        if (name := str(path.resolve()).casefold()) in claimed:
+        if (name := str(real).casefold()) in claimed:
             raise ValueError(f"{path}: two outputs would share this name")
         claimed.add(name)
-        if path.exists() and not path.is_file():
+        if real.exists() and not real.is_file():
             raise ValueError(f"{path}: this is not a file")
-        if path.exists() and not (options.force or may_exist):
+        if real.exists() and not (options.force or may_exist):
             raise FileExistsError(f"{path}: it exists already; --force replaces it")
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         if folder not in writable:
