@@ -13,8 +13,8 @@ from scipy import fft, ndimage
 from skimage import data, metrics, restoration
 
 from vble_rt import Restorer
-from vble_rt.kernels import blur_kernel
-from vble_rt.simulation import Degradation
+from vble_rt.forward.kernels import blur_kernel
+from vble_rt.scoring.simulation import Degradation
 
 SIDE, MARGIN = 192, 16
 FRAME = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]

@@ -9,8 +9,8 @@ import numpy as np
 from skimage import data
 
 from vble_rt import Restorer
-from vble_rt.evaluation import run_trial
-from vble_rt.simulation import Degradation
+from vble_rt.scoring.evaluation import run_trial
+from vble_rt.scoring.simulation import Degradation
 
 SIDE = 128
 CORNERS = {"astronaut": (40, 160), "coffee": (70, 220), "chelsea": (80, 130), "rocket": (220, 250)}

@@ -4,10 +4,10 @@ import numpy as np
 from skimage import data
 
 from vble_rt import Restorer
-from vble_rt.inference import tiles_of
-from vble_rt.operators import Operator
-from vble_rt.problem import Problem
-from vble_rt.simulation import Degradation
+from vble_rt.forward.operators import Operator
+from vble_rt.observation.problem import Problem
+from vble_rt.scoring.simulation import Degradation
+from vble_rt.tiling.schedule import tiles_of
 
 
 def compare(clean, problem, name, seeds):

@@ -24,11 +24,11 @@ from vble_models.architectures import build
 from vble_rt import Restorer
 from vble_rt.autodiff.graph import apply, nodes_behind, placeholder
 from vble_rt.backends import Backend
-from vble_rt.kernels import blur_kernel
-from vble_rt.method import Method
-from vble_rt.operators import Operator
-from vble_rt.simulation import Degradation
-from vble_rt.step import step
+from vble_rt.forward.kernels import blur_kernel
+from vble_rt.forward.operators import Operator
+from vble_rt.scoring.simulation import Degradation
+from vble_rt.variational.method import Method
+from vble_rt.variational.step import step
 
 DPIR = "DPIR's eight DRUNet passes"
 SHAKE = "motion:37,45"  # a 27×27 kernel

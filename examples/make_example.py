@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from skimage import data
 
-from vble_rt.simulation import Degradation
+from vble_rt.scoring.simulation import Degradation
 
 blurred = Degradation("motion:13,30", noise=2).observe(data.astronaut(), np.random.default_rng(0))
 # Cropped after blurring, so that the scene goes on past the frame as in a real photograph.

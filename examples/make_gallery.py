@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
 from vble_rt import Restorer
-from vble_rt.simulation import Degradation
+from vble_rt.scoring.simulation import Degradation
 
 clean = data.astronaut()[20:276, 100:356]
 writing = Image.new("1", clean.shape[:2])

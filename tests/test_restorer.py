@@ -9,7 +9,7 @@ from skimage.restoration import inpaint_biharmonic
 
 from measures import psnr
 from vble_rt import Restorer
-from vble_rt.simulation import Degradation
+from vble_rt.scoring.simulation import Degradation
 
 SHAKE = np.array([[6, 3, 0, 0], [1, 5, 4, 1], [0, 0, 2, 4], [0, 0, 0, 2]]) / 28
 

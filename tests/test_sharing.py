@@ -12,7 +12,7 @@ from dask.distributed import LocalCluster
 from PIL import Image
 
 from vble_rt import Restorer
-from vble_rt.manifest import Calibration
+from vble_rt.priors.manifest import Calibration
 
 
 def test_a_pickled_restorer_carries_its_prior(restorer, photo, tmp_path):

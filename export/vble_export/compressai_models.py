@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vble_rt.autodiff.rules import LOWER_BOUND_MARK
-from vble_rt.manifest import Manifest
+from vble_rt.priors.manifest import Manifest
 
 
 class Codec(nn.Module):

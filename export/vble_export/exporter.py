@@ -14,7 +14,7 @@ from torch.export import Dim
 from vble_export.interface import AllParts, Autoencoder, FinishingHead
 from vble_export.verification import check_runs, example_inputs, verify
 from vble_rt.autodiff.graph import IR_VERSION, OPSET
-from vble_rt.prior import Prior
+from vble_rt.priors.prior import Prior
 
 _WORST_ERROR = 0.25
 _OPEN_AXES = {"rate": (), "traits": (0,)}

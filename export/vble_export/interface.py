@@ -5,7 +5,7 @@ from typing import Protocol
 
 from torch import Tensor, nn
 
-from vble_rt.manifest import Manifest
+from vble_rt.priors.manifest import Manifest
 
 
 class Autoencoder(Protocol):

@@ -5,8 +5,8 @@ import os
 from torch import Tensor, nn
 
 from vble_export.exporter import export_prior
-from vble_rt.manifest import Manifest
-from vble_rt.prior import Prior
+from vble_rt.priors.manifest import Manifest
+from vble_rt.priors.prior import Prior
 
 
 def export_modules(

@@ -11,8 +11,8 @@ from vble_export.interface import AllParts
 from vble_rt.autodiff.graph import constant, placeholder, total
 from vble_rt.autodiff.reverse import gradients
 from vble_rt.backends import Backend
-from vble_rt.prior import Prior
-from vble_rt.pulls import PULLS, TRAITS
+from vble_rt.priors.head_inputs import PULLS, TRAITS
+from vble_rt.priors.prior import Prior
 
 VALUE_TOLERANCE = 1e-4
 # A ReLU whose input rounds to the other side of zero switches its whole gradient.

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from vble_models.lapped import BLOCK, lapped_basis
 from vble_models.layers import Conv, reduced_precision
-from vble_rt.manifest import Manifest
+from vble_rt.priors.manifest import Manifest
 
 LATENTS = 128
 RATES = (8.0, 80.0)

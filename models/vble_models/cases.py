@@ -15,18 +15,18 @@ from torch import nn
 
 from vble_models.crops import draw_batch
 from vble_models.degradations import Rng, log_uniform, random_observation, random_operator, strokes
-from vble_rt.arrays import Array, Floats
-from vble_rt.atomic import atomic_path
 from vble_rt.backends import Backend
-from vble_rt.draft import Draft
-from vble_rt.holes import fill_holes
-from vble_rt.linear import linear_estimate
-from vble_rt.operators import Operator
-from vble_rt.prior import Prior
-from vble_rt.problem import Problem
-from vble_rt.programs import Programs
-from vble_rt.settings import Request, Settings
-from vble_rt.solver import TileSolver
+from vble_rt.base.arrays import Array, Floats
+from vble_rt.base.atomic import atomic_path
+from vble_rt.forward.operators import Operator
+from vble_rt.observation.holes import fill_holes
+from vble_rt.observation.problem import Problem
+from vble_rt.priors.prior import Prior
+from vble_rt.start.wiener import linear_estimate
+from vble_rt.variational.decoded_moments import Draft
+from vble_rt.variational.programs import Programs
+from vble_rt.variational.settings import Request, Settings
+from vble_rt.variational.solver import TileSolver
 
 SIDE = 96
 GROUP = 6  # cases that share an operator, and so a compiled solver

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image, ImageEnhance
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 from vble_rt.files import read_clean_picture
 
 SMALLEST_ZOOM = 0.45

@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from vble_rt.arrays import Floats, Mask, Size
-from vble_rt.kernels import blur_kernel
-from vble_rt.operators import Operator
+from vble_rt.base.arrays import Floats, Mask, Size
+from vble_rt.forward.kernels import blur_kernel
+from vble_rt.forward.operators import Operator
 
 Rng = np.random.Generator
 

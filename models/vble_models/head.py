@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vble_models.layers import Conv, reduced_precision
-from vble_rt.pulls import PULLS, TRAITS
+from vble_rt.priors.head_inputs import PULLS, TRAITS
 
 _WIDTHS = (64, 128, 192)  # at 1/2, 1/4 and 1/8 resolution
 _DEPTHS = ((1, 2, 2), (1, 1), (1, 1), (1,))  # for each pass, the blocks on each side of each level

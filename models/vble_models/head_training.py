@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from vble_models.cases import SIDE, Case
 from vble_models.head import Head
-from vble_rt.arrays import Array
-from vble_rt.finishing import Turn
-from vble_rt.pulls import Pulls
+from vble_rt.base.arrays import Array
+from vble_rt.finish.data_consistency import Pulls
+from vble_rt.finish.head import Turn
 
 _EASY = 1.5e-4  # a mean squared error below which a case matters less and less
 _ROUNDING_VARIANCE = 1 / 12 / 255**2

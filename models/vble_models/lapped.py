@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.fft import dct
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 
 BLOCK = 8
 _CHROMA_PENALTY = 1.5  # a chroma frequency ranks with a luma frequency this much higher

@@ -6,7 +6,7 @@ import torch
 import torchvision  # noqa: F401  (torchmetrics needs it, and would not name it when it is absent)
 from torchmetrics.image import LearnedPerceptualImagePatchSimilarity
 
-from vble_rt.evaluation import Trial
+from vble_rt.scoring.evaluation import Trial
 
 _SMALLEST_SIDE = 16  # VGG halves the image four times
 

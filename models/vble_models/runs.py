@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from vble_models.optimiser import Optimiser
 from vble_models.weights import Weights
-from vble_rt.atomic import atomic_path
+from vble_rt.base.atomic import atomic_path
 
 CHECKPOINT_FORMAT = 1
 

@@ -20,8 +20,8 @@ from vble_models.head_training import head_losses
 from vble_models.optimiser import Optimiser
 from vble_models.runs import Run
 from vble_models.weights import Weights, load_weights, load_with_head
-from vble_rt.finishing import Turn
-from vble_rt.prior import Prior
+from vble_rt.finish.head import Turn
+from vble_rt.priors.prior import Prior
 
 BATCH, CROP = 8, 96
 

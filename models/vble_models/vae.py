@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from vble_rt.manifest import Manifest
+from vble_rt.priors.manifest import Manifest
 
 HALVINGS = {"vae-v1": 4, "vae-v2": 6}
 

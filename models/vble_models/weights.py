@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from vble_rt.prior import Prior
+from vble_rt.priors.prior import Prior
 
 Weights = dict[str, Tensor]
 

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from vble_rt.arrays import Array, Floats, unmasked
+from vble_rt.base.arrays import Array, Floats, unmasked
 
 _PANEL_SIDES = (256, 768)
 _GAP, _TITLE, _BAR, _LABELS = 8, 26, 14, 64

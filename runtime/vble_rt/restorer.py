@@ -12,20 +12,20 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vble_rt.channels import group_channels
-from vble_rt.engine import SMALLEST_TILE, Engine
+from vble_rt.base.layout import Layout, check_size
 from vble_rt.figure import thumbnail
-from vble_rt.kernels import Blur, band_kernels
-from vble_rt.layout import Layout, check_size
-from vble_rt.manifest import Calibration
-from vble_rt.mosaic import Mosaic
-from vble_rt.noise_models import ShotNoise, of_channels, parse_noise
-from vble_rt.operators import Operator
-from vble_rt.prior import Prior
-from vble_rt.problem import Problem
+from vble_rt.forward.kernels import Blur, band_kernels
+from vble_rt.forward.noise import ShotNoise, of_channels, parse_noise
+from vble_rt.forward.operators import Operator
+from vble_rt.observation.channels import group_channels
+from vble_rt.observation.problem import Problem
+from vble_rt.priors.manifest import Calibration
+from vble_rt.priors.prior import Prior
 from vble_rt.result import Report, Result
-from vble_rt.settings import Request, Settings
-from vble_rt.solver_cache import SolverCache
+from vble_rt.tiling.blend import Mosaic
+from vble_rt.tiling.engine import SMALLEST_TILE, Engine
+from vble_rt.tiling.solver_cache import SolverCache
+from vble_rt.variational.settings import Request, Settings
 
 
 class Restorer:

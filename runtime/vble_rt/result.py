@@ -11,9 +11,9 @@ from statistics import NormalDist
 import numpy as np
 from PIL import Image
 
-from vble_rt.arrays import Array, Floats
+from vble_rt.base.arrays import Array, Floats
+from vble_rt.base.layout import Layout
 from vble_rt.figure import draw_figure
-from vble_rt.layout import Layout
 
 MAX_SAMPLE_VALUES = 4_000_000_000
 

@@ -11,7 +11,7 @@ from vble_rt import Restorer
 from vble_rt.autodiff.lowering import LOWERINGS
 from vble_rt.autodiff.rules import FORWARD_ONLY, RULES
 from vble_rt.backends.torch_operators import CONFIGURED, PLAIN
-from vble_rt.simulation import Degradation
+from vble_rt.scoring.simulation import Degradation
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,12 @@ from vble_models.head_training import finish_batch
 from vble_models.weights import load_weights
 from vble_rt.autodiff.graph import placeholder
 from vble_rt.backends import Backend
-from vble_rt.draft import Draft
-from vble_rt.finishing import Turn, run_head
-from vble_rt.operators import Operator
-from vble_rt.prior import Prior
-from vble_rt.programs import Programs
-from vble_rt.pulls import Pulls
+from vble_rt.finish.data_consistency import Pulls
+from vble_rt.finish.head import Turn, run_head
+from vble_rt.forward.operators import Operator
+from vble_rt.priors.prior import Prior
+from vble_rt.variational.decoded_moments import Draft
+from vble_rt.variational.programs import Programs
 
 KERNEL = np.array([[6, 3, 0, 0], [1, 5, 4, 1], [0, 0, 2, 4]])
 NOISE = 0.02

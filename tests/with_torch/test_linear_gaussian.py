@@ -9,13 +9,13 @@ from torch import nn
 from measures import relative_error
 from vble_export import export_prior
 from vble_rt.backends import Backend
-from vble_rt.linear import linear_estimate
-from vble_rt.manifest import Manifest
-from vble_rt.operators import Operator
-from vble_rt.problem import Problem
-from vble_rt.programs import Programs
-from vble_rt.settings import Settings
-from vble_rt.solver import TileSolver
+from vble_rt.forward.operators import Operator
+from vble_rt.observation.problem import Problem
+from vble_rt.priors.manifest import Manifest
+from vble_rt.start.wiener import linear_estimate
+from vble_rt.variational.programs import Programs
+from vble_rt.variational.settings import Settings
+from vble_rt.variational.solver import TileSolver
 
 SIDE, NOISE = 12, 0.1
 

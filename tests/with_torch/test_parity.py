@@ -12,15 +12,16 @@ from cuda_kernels import nodes_without_a_kernel
 from measures import relative_error
 from references import KERNEL, NOISE, RATE, WEIGHT, loss, reference
 from vble_export.sources import ARCHITECTURES
-from vble_rt import Restorer, step
-from vble_rt.adam import MOMENTS, Adam
+from vble_rt import Restorer
 from vble_rt.autodiff.graph import placeholder
 from vble_rt.autodiff.reverse import gradients
 from vble_rt.cli.main import main
-from vble_rt.divergence import Belief, latent_nats
-from vble_rt.method import Method
-from vble_rt.operators import Operator
-from vble_rt.prior import Prior
+from vble_rt.forward.operators import Operator
+from vble_rt.priors.prior import Prior
+from vble_rt.variational import step
+from vble_rt.variational.adam import MOMENTS, Adam
+from vble_rt.variational.divergence import Belief, latent_nats
+from vble_rt.variational.method import Method
 
 TOLERANCE = 1e-4
 PAPER = Method("vble", "uniform", Adam(0.9, 0.999, 0.1, 0.1, in_widths=False, slows=False))

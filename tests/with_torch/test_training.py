@@ -19,7 +19,7 @@ from vble_models.published_training import PublishedTrainer
 from vble_models.training import Trainer
 from vble_rt import Restorer
 from vble_rt.cli.main import main
-from vble_rt.prior import Prior
+from vble_rt.priors.prior import Prior
 
 
 def test_the_starting_transform_is_orthonormal_across_blocks():

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from vble_rt.arrays import Floats
 from vble_rt.backends import driver
 from vble_rt.backends.backend import LIBRARIES, Backend, installed_libraries
 from vble_rt.backends.program import DeviceError, DeviceMemoryError
+from vble_rt.base.arrays import Floats
 
 # The results of a few small steps on a backend.
 Probe = Callable[[Backend], list[Floats]]

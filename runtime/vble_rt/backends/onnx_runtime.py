@@ -11,10 +11,10 @@ import numpy as np
 import onnxruntime as ort
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
-from vble_rt.arrays import Floats
 from vble_rt.autodiff.graph import Value, apply, placeholder, to_model
 from vble_rt.backends.program import Buffers, DeviceError, Program
 from vble_rt.backends.rewriting import for_capture, for_cpu
+from vble_rt.base.arrays import Floats
 
 _CUDA = "CUDAExecutionProvider"
 _FATAL_ONLY, _WARNINGS = 4, 2  # levels of logging

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from vble_rt.arrays import Floats
 from vble_rt.autodiff.graph import Value, placeholders_behind
-from vble_rt.workers import stop_if_unwanted
+from vble_rt.base.arrays import Floats
+from vble_rt.base.workers import stop_if_unwanted
 
 # The output "next_x" of a looped graph is the input "x" of its next run.
 NEXT = "next_"

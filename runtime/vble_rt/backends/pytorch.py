@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vble_rt.arrays import Floats
 from vble_rt.autodiff.graph import Value, nodes_behind, placeholders_behind
 from vble_rt.backends.program import Buffers, DeviceError, Program
 from vble_rt.backends.torch_operators import translate
+from vble_rt.base.arrays import Floats
 
 _WARM_UP_RUNS = 3  # so that cuDNN has chosen its algorithms before a capture
 

@@ -5,13 +5,13 @@ from argparse import Namespace
 
 import numpy as np
 
-from vble_rt.arrays import Floats, smooth
 from vble_rt.backends import Backend
+from vble_rt.base.arrays import Floats, smooth
+from vble_rt.base.layout import check_size
 from vble_rt.cli import common
 from vble_rt.cli.main import complain
-from vble_rt.layout import check_size
 from vble_rt.restorer import Restorer
-from vble_rt.simulation import Degradation
+from vble_rt.scoring.simulation import Degradation
 
 _MOST_DIFFERENCE = 0.5  # grey levels, RMS
 _SMALLEST = 16

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from vble_rt.arrays import Array
-from vble_rt.calibration import Example, calibrate
+from vble_rt.base.arrays import Array
+from vble_rt.base.layout import Layout
 from vble_rt.cli import common
 from vble_rt.files import images_in, read_clean_picture
-from vble_rt.layout import Layout
-from vble_rt.simulation import Degradation
+from vble_rt.scoring.calibration import Example, calibrate
+from vble_rt.scoring.simulation import Degradation
 
 # Each of the grid's points restores every example, so they are few and small.
 _MOST_EXAMPLES, _SIDE = 8, 256

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from vble_rt.arrays import Array, Mask
 from vble_rt.backends.choice import DeviceWarning
+from vble_rt.base.arrays import Array, Mask
 from vble_rt.cli.main import complain
 from vble_rt.files import read_kernel, read_levels, read_mask
-from vble_rt.kernels import Blur, blur_kernel, is_spec
-from vble_rt.noise_models import SHOT_FORM
+from vble_rt.forward.kernels import Blur, blur_kernel, is_spec
+from vble_rt.forward.noise import SHOT_FORM
 from vble_rt.restorer import Restorer
-from vble_rt.simulation import Degradation
+from vble_rt.scoring.simulation import Degradation
 
 FILE_OPTIONS = ("blur", "noise", "missing", "known", "model", "start")
 _SOLVER = (

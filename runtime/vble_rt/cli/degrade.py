@@ -4,8 +4,8 @@ from argparse import Namespace
 
 import numpy as np
 
-from vble_rt.arrays import unmasked
-from vble_rt.atomic import atomic_path
+from vble_rt.base.arrays import unmasked
+from vble_rt.base.atomic import atomic_path
 from vble_rt.cli import common
 from vble_rt.files import check_writable, read_picture, write_picture
 

@@ -9,11 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from vble_rt.atomic import atomic_path
+from vble_rt.base.atomic import atomic_path
 from vble_rt.cli import common
-from vble_rt.evaluation import INTERVAL_REACH, Trial, coverage_by_fifth, paper_problems, run_trial
 from vble_rt.files import images_in, read_clean_picture
-from vble_rt.simulation import Degradation
+from vble_rt.scoring.evaluation import (
+    INTERVAL_REACH,
+    Trial,
+    coverage_by_fifth,
+    paper_problems,
+    run_trial,
+)
+from vble_rt.scoring.simulation import Degradation
 
 # Each measure's heading, width and format.
 _COLUMNS = {

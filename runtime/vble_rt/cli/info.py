@@ -10,9 +10,9 @@ from vble_rt.backends import Backend, DeviceError, driver
 from vble_rt.backends.backend import LIBRARIES, installed_libraries
 from vble_rt.backends.choice import INSTALL, proved
 from vble_rt.cli.common import device_notes
-from vble_rt.manifest import FORMAT_VERSION
-from vble_rt.prior import Prior
-from vble_rt.probe import probe_steps
+from vble_rt.priors.manifest import FORMAT_VERSION
+from vble_rt.priors.prior import Prior
+from vble_rt.tiling.device_check import probe_steps
 
 
 def run(options: Namespace) -> None:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from vble_rt.arrays import Array, unmasked
-from vble_rt.atomic import atomic_paths, remove_leftovers
+from vble_rt.base.arrays import Array, unmasked
+from vble_rt.base.atomic import atomic_paths, remove_leftovers
 from vble_rt.cli import common
 from vble_rt.cli.jobs import Job, has_several_inputs, plan_jobs
 from vble_rt.cli.ledger import Ledger, digest
@@ -20,7 +20,7 @@ from vble_rt.cli.main import complain
 from vble_rt.cli.pages import for_page
 from vble_rt.figure import draw_figure
 from vble_rt.files import Picture, check_writable, read_picture, write_picture
-from vble_rt.noise_models import SHOT_FORM
+from vble_rt.forward.noise import SHOT_FORM
 from vble_rt.result import Report, Result
 
 _SUSPECT_RESIDUAL = 1.5

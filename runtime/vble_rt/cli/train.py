@@ -21,7 +21,7 @@ from vble_models.runs import check_resumable
 from vble_models.training import BATCH, Trainer
 from vble_rt.cli import common
 from vble_rt.files import images_in
-from vble_rt.prior import Prior
+from vble_rt.priors.prior import Prior
 
 # The options that a kind of architecture takes, with their values from scratch and in fine-tuning.
 _LAPPED = {"steps": (30_000, 0), "head_steps": (25_000, 1000)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 
 
 @dataclass(frozen=True)

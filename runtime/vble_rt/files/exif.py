@@ -8,7 +8,7 @@ from PIL import Image
 from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 from vble_rt.files.picture import Resolution
 
 TEXT_TAGS = (Tag.Make, Tag.Model, Tag.DateTime, Tag.Artist, Tag.Copyright)

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 
 NODATA = 42113
 _SCALE, _TIEPOINTS, _TRANSFORM, _RPC = 33550, 33922, 34264, 50844

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from vble_rt.layout import MAX_CHANNELS, check_size
+from vble_rt.base.layout import MAX_CHANNELS, check_size
 
 MAX_BYTES = 8_000_000_000
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 from vble_rt.files import npy, photos, tiff_reader, tiff_writer
 from vble_rt.files.guards import reading
 from vble_rt.files.picture import Picture

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vble_rt.arrays import Array, Mask
+from vble_rt.base.arrays import Array, Mask
 from vble_rt.files.guards import reading
 from vble_rt.files.images import read_picture
 from vble_rt.files.npy import read_array

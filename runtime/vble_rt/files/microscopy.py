@@ -7,7 +7,7 @@ from xml.parsers.expat import ExpatError
 import numpy as np
 import tifffile
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 
 _IMAGEJ_VALUE_KEYS = ("min", "max", "cf", "c0", "c1", "c2", "c3", "c4", "vunit", "zeroclip")
 _OME_FLOATS = {"float32": "float", "float64": "double"}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 from vble_rt.files.guards import check_claim
 from vble_rt.files.picture import Picture
 from vble_rt.files.samples import byte_chunks

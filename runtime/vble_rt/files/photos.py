@@ -13,12 +13,12 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
+from vble_rt.base.layout import MAX_PIXELS, check_size
 from vble_rt.files import exif
 from vble_rt.files.guards import check_claim
 from vble_rt.files.picture import Picture, Resolution, split_alpha
 from vble_rt.files.samples import to_samples
-from vble_rt.layout import MAX_PIXELS, check_size
 
 # The lossless formats use their quickest settings: a codec's call cannot be interrupted.
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 from vble_rt.files.arrangement import Arrangement
 
 

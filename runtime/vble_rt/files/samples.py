@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 from vble_rt.files.picture import Picture, float_type
 
 _CHUNK_VALUES = 2**18

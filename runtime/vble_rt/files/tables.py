@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 

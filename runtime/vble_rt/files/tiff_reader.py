@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 from vble_rt.files import exif, geotiff, microscopy, photos
 from vble_rt.files.arrangement import Arrangement
 from vble_rt.files.guards import check_claim

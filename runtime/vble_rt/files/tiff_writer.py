@@ -6,7 +6,7 @@ from typing import Any
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from vble_rt.arrays import Array
+from vble_rt.base.arrays import Array
 from vble_rt.files import exif, geotiff, microscopy
 from vble_rt.files.arrangement import Arrangement
 from vble_rt.files.picture import Picture, TiffStyle

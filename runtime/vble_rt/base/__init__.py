@@ -1,0 +1,1 @@
+"""Arrays, layouts, atomic writes and workers."""

@@ -1,0 +1,1 @@
+"""The finishing head, which corrects VBLE's mean and predicts its error."""

@@ -1,0 +1,1 @@
+"""The forward model: operators, kernels, noise and likelihoods."""

@@ -1,0 +1,1 @@
+"""The prior file, its manifest and its checks."""

@@ -1,0 +1,1 @@
+"""Simulating, evaluating and calibrating."""

@@ -1,0 +1,1 @@
+"""VBLE: variational inference in the latent space."""
