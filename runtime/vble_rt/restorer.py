@@ -8,17 +8,16 @@ import os
 import time
 from collections.abc import Callable
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vble_rt.base.layout import Layout, check_size
 from vble_rt.figure import thumbnail
-from vble_rt.forward.kernels import Blur, band_kernels
-from vble_rt.forward.noise import ShotNoise, of_channels, parse_noise
-from vble_rt.forward.operators import Operator
-from vble_rt.observation.channels import group_channels
-from vble_rt.observation.problem import Problem
+from vble_rt.forward.kernels import Blur
+from vble_rt.forward.noise import ShotNoise, of_channels
+from vble_rt.observation.capture import Capture
+from vble_rt.observation.channels import Group
 from vble_rt.priors.manifest import Calibration
 from vble_rt.priors.prior import Prior
 from vble_rt.result import Report, Result
@@ -127,61 +126,68 @@ class Restorer:
         )
         if method == "joint" and "side" not in self.prior.graph.outputs:
             raise ValueError('the method "joint" needs a prior with a hyperprior, unlike this one')
-        limits = None if data_range is None else _checked_range(data_range)
         _check_whole("seed", seed, 0)
-        observed = np.asarray(y)
-        layout = Layout.of(observed, channel_axis)
-        kernels = band_kernels(blur, layout.channels, layout.channel_axis)
-        operators = [Operator.of(kernel, scale, boundary, reduction) for kernel in kernels]
-        noise_model = parse_noise(noise, layout)
-        planes = layout.to_planes(observed)
-        shape = (len(planes), planes.shape[1] * scale, planes.shape[2] * scale)
-        check_size(shape[1] * shape[2], "the output")
-        known_planes = layout.known_planes(planes, known)
-        if isinstance(y, np.ma.MaskedArray):
-            known_planes &= ~layout.to_planes(np.broadcast_to(y.mask, y.shape))
-        if known_planes.all():
-            known_planes = np.broadcast_to(True, planes.shape)  # takes no memory
-        prior_is_rgb = self.prior.manifest.channels == 3
-        groups = group_channels(
-            planes, known_planes, colour, prior_is_rgb, len(set(operators)) == 1
+        capture = Capture.of(
+            y, channel_axis, blur, scale, boundary, reduction, known, noise, data_range
         )
+        groups = capture.groups(colour, prior_is_rgb=self.prior.manifest.channels == 3)
 
         # Only float64 holds a small signal on a large offset.
-        kind = np.float64 if observed.dtype == np.float64 else np.float32
-        mosaic = Mosaic(shape, kind, sampling)
-        figures = []
-        for index, (source, target) in enumerate(groups):
-            operator = operators[(source.start or 0) % len(operators)]
-            level = of_channels(noise_model, source)
-            problem = Problem.of(planes[source], known_planes[source], operator, level, limits)
-            if reduction == "decimate" and scale > 1 and not operator.blurs:
-                problem = problem.undecimated()
-            problem = problem.without_copy(planes[source])
-            settings = Settings.choose(problem, self.prior.manifest, request)
+        kind = np.float64 if capture.planes.dtype == np.float64 else np.float32
+        mosaic = Mosaic(capture.output_shape, kind, sampling)
+        fits = []
+        for index, group in enumerate(groups):
             report = functools.partial(_report_part, progress, index, len(groups))
-            residual = self._engine.fill(
-                mosaic, target, problem, settings, (seed, 3, index), report
-            )
-            if settings.finish and problem.is_exact:
-                # To the last bit, which the trip through the 0-1 scale does not keep.
-                observed_sites = mosaic.image[target, ::scale, ::scale]
-                np.copyto(observed_sites, planes[source], where=known_planes[source])
-            used = level if isinstance(level, float) else problem.noise * problem.span
-            shot = problem.variation
-            gain = shot.gain * problem.span if isinstance(shot, ShotNoise) else 0.0
-            figures.append((used, settings.rate, residual, gain))
+            fits.append(self._fill(mosaic, capture, group, request, (seed, 3, index), report))
 
-        mean_noise, mean_rate, *fit = np.mean(figures, 0).tolist()
-        seconds = time.perf_counter() - started
+        layout = capture.layout
         return Result(
             layout.from_planes(mosaic.image),
             layout.from_planes(mosaic.std),
-            Report(mean_noise, mean_rate, settings.steps, self.device, self.backend, seconds, *fit),
+            self._report(fits, started),
             functools.partial(mosaic.deviation, seed),
             layout,
-            thumbnail(np.moveaxis(planes, 0, -1)),
+            thumbnail(np.moveaxis(capture.planes, 0, -1)),
         )
+
+    def _fill(
+        self,
+        mosaic: Mosaic,
+        capture: Capture,
+        group: Group,
+        request: Request,
+        seed: tuple[int, ...],
+        progress: Callable[[float], object],
+    ) -> _Fit:
+        """Restore one group of bands into `mosaic`."""
+        source, target = group
+        problem = capture.problem(source)
+        settings = Settings.choose(problem, self.prior.manifest, request)
+        residual = self._engine.fill(mosaic, target, problem, settings, seed, progress)
+        if settings.finish and problem.is_exact:
+            # To the last bit, which the trip through the 0-1 scale does not keep.
+            observed_sites = mosaic.image[target, :: capture.scale, :: capture.scale]
+            np.copyto(observed_sites, capture.planes[source], where=capture.known[source])
+        given = of_channels(capture.noise, source)
+        noise = given if isinstance(given, float) else problem.noise * problem.span
+        shot = problem.variation
+        gain = shot.gain * problem.span if isinstance(shot, ShotNoise) else 0.0
+        return _Fit(noise, settings.rate, settings.steps, residual, gain)
+
+    def _report(self, fits: list[_Fit], started: float) -> Report:
+        noise, rate, steps, residual, gain = np.mean(fits, 0).tolist()
+        seconds = time.perf_counter() - started
+        return Report(noise, rate, round(steps), self.device, self.backend, seconds, residual, gain)
+
+
+class _Fit(NamedTuple):
+    """One group's share of the `Report`."""
+
+    noise: float
+    rate: float
+    steps: int
+    residual: float
+    noise_gain: float
 
 
 def _report_part(
@@ -189,13 +195,6 @@ def _report_part(
 ) -> None:
     if progress:
         progress((index + done) / parts)
-
-
-def _checked_range(data_range: ArrayLike) -> tuple[float, float]:
-    limits = np.asarray(data_range)
-    if limits.shape != (2,) or limits.dtype.kind not in "iuf" or not 0 < np.ptp(limits) < np.inf:
-        raise ValueError(f"data_range must be two different numbers, not {data_range!r}")
-    return float(limits.min()), float(limits.max())
 
 
 def _check_whole(name: str, value: int, least: int) -> None:

@@ -1,0 +1,93 @@
+"""The user's array and their description of it, checked and laid out as planes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vble_rt.base.arrays import Array, Mask
+from vble_rt.base.layout import Layout, check_size
+from vble_rt.forward.kernels import Blur, band_kernels
+from vble_rt.forward.noise import Noise, of_channels, parse_noise
+from vble_rt.forward.operators import Operator
+from vble_rt.observation.channels import Group, group_channels
+from vble_rt.observation.problem import Problem
+
+
+@dataclass(frozen=True)
+class Capture:
+    """Everything is in the user's units."""
+
+    layout: Layout
+    planes: Array
+    """CHW."""
+    known: Mask
+    operators: list[Operator]
+    """One for all bands, or one for each."""
+    noise: Noise
+    limits: tuple[float, float] | None
+    """Black and white, if the user gave them."""
+    is_decimated: bool
+
+    @staticmethod
+    def of(
+        y: ArrayLike,
+        channel_axis: int,
+        blur: Blur,
+        scale: int,
+        boundary: str,
+        reduction: str,
+        known: ArrayLike | None,
+        noise: ArrayLike | str,
+        data_range: ArrayLike | None,
+    ) -> Capture:
+        """The arguments are those of `Restorer.restore`."""
+        limits = checked_range(data_range)
+        observed = np.asarray(y)
+        layout = Layout.of(observed, channel_axis)
+        kernels = band_kernels(blur, layout.channels, layout.channel_axis)
+        operators = [Operator.of(kernel, scale, boundary, reduction) for kernel in kernels]
+        noise_model = parse_noise(noise, layout)
+        planes = layout.to_planes(observed)
+        check_size(planes[0].size * scale**2, "the output")
+        known_planes = layout.known_planes(planes, known)
+        if isinstance(y, np.ma.MaskedArray):
+            known_planes &= ~layout.to_planes(np.broadcast_to(y.mask, y.shape))
+        if known_planes.all():
+            known_planes = np.broadcast_to(True, planes.shape)  # takes no memory
+        is_decimated = reduction == "decimate" and scale > 1
+        return Capture(layout, planes, known_planes, operators, noise_model, limits, is_decimated)
+
+    @property
+    def scale(self) -> int:
+        return self.operators[0].scale
+
+    @property
+    def output_shape(self) -> tuple[int, int, int]:
+        channels, rows, columns = self.planes.shape
+        return channels, rows * self.scale, columns * self.scale
+
+    def groups(self, colour: bool | str, prior_is_rgb: bool) -> list[Group]:
+        """The bands that are restored together."""
+        share_a_blur = len(set(self.operators)) == 1
+        return group_channels(self.planes, self.known, colour, prior_is_rgb, share_a_blur)
+
+    def problem(self, bands: slice) -> Problem:
+        """One group of bands, on the prior's scale."""
+        operator = self.operators[(bands.start or 0) % len(self.operators)]
+        noise = of_channels(self.noise, bands)
+        problem = Problem.of(self.planes[bands], self.known[bands], operator, noise, self.limits)
+        if self.is_decimated and not operator.blurs:
+            problem = problem.undecimated()
+        return problem.without_copy(self.planes[bands])
+
+
+def checked_range(data_range: ArrayLike | None) -> tuple[float, float] | None:
+    if data_range is None:
+        return None
+    limits = np.asarray(data_range)
+    if limits.shape != (2,) or limits.dtype.kind not in "iuf" or not 0 < np.ptp(limits) < np.inf:
+        raise ValueError(f"data_range must be two different numbers, not {data_range!r}")
+    return float(limits.min()), float(limits.max())
