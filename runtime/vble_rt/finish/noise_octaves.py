@@ -37,4 +37,5 @@ def rungs(draft: Draft, problem: Problem, manifest: Manifest) -> Iterator[tuple[
             trust = np.minimum(2 * level**2 / variances, 1)
             weighted = {"residual": draft.residual * trust, "known": draft.known * trust}
             ratio = rate_for(replace(problem, noise=level), manifest) / rate_for(problem, manifest)
-            yield replace(draft, noise=level, rate=draft.rate * ratio, **weighted), share
+            rate = float(np.clip(draft.rate * ratio, *manifest.rates or (1, 1)))
+            yield replace(draft, noise=level, rate=rate, **weighted), share

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from vble_rt.backends.choice import choose_backend
 from vble_rt.base.arrays import Size
 from vble_rt.forward.operators import Operator
+from vble_rt.priors.manifest import Calibration
 from vble_rt.priors.prior import Prior
 from vble_rt.tiling.device_check import probe_steps
 from vble_rt.variational.programs import Programs
@@ -27,7 +28,8 @@ class SolverCache:
 
     def __init__(self, prior: Prior, device: str, library: str, threads: int | None) -> None:
         self._arguments = prior, device, library, threads
-        self.prior = prior
+        # Restorers with different calibrations share this cache, so theirs come in `Settings`.
+        self.prior = prior.recalibrated(Calibration())
         self.backend = choose_backend(
             device, library, threads, functools.partial(probe_steps, prior)
         )
