@@ -65,9 +65,22 @@ def argument_parser() -> argparse.ArgumentParser:
     degrade.add_argument("input", type=Path, metavar="INPUT")
     _add_problem(degrade, "0")
 
-    evaluate = verb("evaluate", "degrade, restore and score a folder of clean images")
+    evaluate = verb("evaluate", "score restorations against a folder of clean images")
     evaluate.add_argument("folder", type=Path, metavar="FOLDER")
-    evaluate.add_argument(
+    inputs = evaluate.add_mutually_exclusive_group()
+    inputs.add_argument(
+        "--observed",
+        type=Path,
+        metavar="FOLDER",
+        help="restore these real captures, named as their references; --noise defaults to auto",
+    )
+    inputs.add_argument(
+        "--jpeg",
+        type=int,
+        metavar="QUALITY",
+        help="save each degraded image as a JPEG, and restore it with the noise estimated",
+    )
+    inputs.add_argument(
         "--paper",
         type=Path,
         metavar="KERNELS",
@@ -77,6 +90,7 @@ def argument_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--lpips", action="store_true", help="add LPIPS: needs the [lpips] extra")
     evaluate.add_argument("--force", action="store_true", help="replace an existing JSON file")
     _add_problem(evaluate, "0")
+    evaluate.set_defaults(noise=None)
     _add_solver(evaluate)
 
     calibrate = verb(

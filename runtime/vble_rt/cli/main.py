@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from vble_rt.cli.arguments import argument_parser
 
-_OPTIONAL_PACKAGES = ("torch", "compressai", "onnxscript", "torchmetrics", "torchvision")
+_OPTIONAL_PACKAGES = ("torch", "compressai", "onnxscript", "skimage", "torchmetrics", "torchvision")
 _SECONDS_TO_CLEAN_UP = 3
 
 

@@ -1,4 +1,4 @@
-"""Scoring restorations of simulated problems."""
+"""Scoring restorations against the truth."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from skimage import metrics
 
-from vble_rt.base.arrays import Array, Floats, Mask
+from vble_rt.base.arrays import Array, Floats, Mask, unmasked
 from vble_rt.files import read_kernel, read_mask
 from vble_rt.restorer import Restorer
+from vble_rt.scoring import similarity
 from vble_rt.scoring.simulation import Degradation
 
 INTERVAL_REACH = NormalDist().inv_cdf(0.95)  # of a 90% interval, in standard deviations
 
 _ROUNDING_STD = 0.29
-_SSIM_SIGMA, _SSIM_WINDOW = 1.5, 11
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,8 @@ class Trial:
     limits: tuple[float, float]
     """What the clean image's type can hold."""
     seconds: float
+    input_psnr: float = np.nan
+    """NaN where the input is smaller than the truth, or has holes."""
 
     @property
     def clipped(self) -> Floats:
@@ -39,20 +40,11 @@ class Trial:
 
     @property
     def psnr(self) -> float:
-        with np.errstate(divide="ignore"):
-            return float(metrics.peak_signal_noise_ratio(self.truth, self.clipped, data_range=255))
+        return similarity.psnr(self.truth, self.clipped)
 
     @property
     def ssim(self) -> float:
-        """As Wang et al. define it, averaged over channels. NaN if its window does not fit."""
-        if min(self.truth.shape[:2]) < _SSIM_WINDOW:
-            return np.nan
-        window = {"gaussian_weights": True, "sigma": _SSIM_SIGMA, "use_sample_covariance": False}
-        return float(
-            metrics.structural_similarity(
-                self.truth, self.clipped, data_range=255, channel_axis=-1, **window
-            )
-        )
+        return similarity.ssim(self.truth, self.clipped)
 
     @property
     def nll(self) -> float:
@@ -70,6 +62,11 @@ class Trial:
     def coverage(self) -> float:
         """The share of judged values inside their 90% interval."""
         return float(np.mean(self.standard_errors <= INTERVAL_REACH))
+
+    @property
+    def under_half_covered(self) -> bool:
+        """Error bars that fail outright, which a mean over images would hide."""
+        return self.coverage < 0.5
 
 
 def coverage_by_fifth(stds: Floats, covered: Mask) -> list[float]:
@@ -96,15 +93,31 @@ def paper_problems(folder: Path) -> dict[str, Degradation]:
 def run_trial(
     restorer: Restorer, clean: Array, problem: Degradation, rng: np.random.Generator, **options: Any
 ) -> Trial:
-    """Degrade and restore an H×W×C image. A float image's peak is its largest magnitude."""
-    observed = problem.observe(clean, rng)
+    """Degrade and restore an H×W×C image."""
+    return score_pair(restorer, clean, problem.observe(clean, rng), problem, **options)
+
+
+def score_pair(
+    restorer: Restorer, clean: Array, observed: Array, problem: Degradation, **options: Any
+) -> Trial:
+    """Restore an observation of an H×W×C image. A float image's peak is its largest magnitude."""
+    truth, scale = problem.truth(clean).astype(np.float64), problem.scale
+    if observed.shape != (expected := truth[::scale, ::scale].shape):
+        raise ValueError(f"its shape is {observed.shape}, but its reference needs {expected}")
+    kinds = observed.dtype, clean.dtype
+    if all(kind.kind in "iu" for kind in kinds) and kinds[0].name != kinds[1].name:
+        raise ValueError(f"it holds {kinds[0]} values, but its reference holds {kinds[1]}")
     result = problem.restore(restorer, observed, **options)
-    truth = problem.truth(clean).astype(np.float64)
     gain, limits = 255 / (np.abs(truth).max() or 1), (-np.inf, np.inf)
     if clean.dtype.kind in "iu":
         gain = 255 / np.iinfo(clean.dtype).max
         limits = np.iinfo(clean.dtype).min * gain, 255.0
-    missing = np.isnan(observed).repeat(problem.scale, 0).repeat(problem.scale, 1)
-    image, std = (planes.astype(np.float64) * gain for planes in (result.image, result.std))
+    truth, given, image, std = (
+        values.astype(np.float64) * gain
+        for values in (truth, unmasked(observed), result.image, result.std)
+    )
+    missing = ~problem.known_values(given).repeat(scale, 0).repeat(scale, 1)
+    is_whole = scale == 1 and not missing.any()
+    input_psnr = similarity.psnr(truth, given.clip(*limits)) if is_whole else np.nan
     judged = missing if missing.any() else ~missing
-    return Trial(truth * gain, image, std, judged, limits, result.report.seconds)
+    return Trial(truth, image, std, judged, limits, result.report.seconds, input_psnr)
