@@ -19,21 +19,22 @@ _SUBSAMPLES = 16
 
 def blur_kernel(blur: ArrayLike | str) -> Floats:
     """A 2-D kernel that sums to 1, from an array or from one of `SPEC_FORMS`."""
-    kernel = _from_spec(blur) if isinstance(blur, str) else np.asarray(blur)
-    if kernel.ndim > 2:
-        kernel = np.atleast_2d(kernel.squeeze())
-    if kernel.ndim != 2 or kernel.dtype.kind not in "buif":
-        raise ValueError(
-            f"the blur kernel must be a 2-D array of real numbers, not {kernel.dtype} "
-            f"of shape {kernel.shape}"
-        )
+    kernel = _from_spec(blur) if isinstance(blur, str) else _real_plane(blur)
     _check_side(max(kernel.shape))
-    kernel = kernel.astype(np.float64)
-    if not np.isfinite(kernel).all():
-        raise ValueError("the blur kernel holds NaN or infinite values")
     if kernel.sum() <= 1e-6 * np.abs(kernel).sum():
         raise ValueError("the blur kernel must have a positive sum")
     return np.asarray(kernel / kernel.sum())
+
+
+def given_kernel(blur: ArrayLike | str) -> tuple[Floats, list[str]]:
+    """As `blur_kernel`, for what may be a measured PSF. The notes say what was done to it."""
+    if isinstance(blur, str):
+        return blur_kernel(blur), []
+    # SciPy's image filters are slow to import, and most restorations need none.
+    from vble_rt.forward.measured_psf import cleaned_psf
+
+    psf, notes = cleaned_psf(_real_plane(blur), MAX_KERNEL_SIDE)
+    return blur_kernel(psf), notes
 
 
 def is_spec(text: str) -> bool:
@@ -42,8 +43,10 @@ def is_spec(text: str) -> bool:
 
 def band_kernels(
     blur: Blur, channels: int, channel_axis: int | None
-) -> list[ArrayLike | str | None]:
-    """One kernel for all bands, or one for each: from a list, or from a 3-D array."""
+) -> tuple[Sequence[Floats | None], list[str]]:
+    """One kernel for all bands, or one for each from a list or a 3-D array; and notes on them."""
+    if blur is None:
+        return [None], []
     kernels: list[Any] = [blur]
     if isinstance(blur, list | tuple) and any(isinstance(k, str) or np.ndim(k) > 1 for k in blur):
         kernels = list(blur)
@@ -52,7 +55,9 @@ def band_kernels(
         kernels = list(np.moveaxis(stack, channel_axis or 0, 0) if is_like_image else stack)
     if len(kernels) not in (1, channels):
         raise ValueError(f"there are {len(kernels)} blur kernels for {channels} channels")
-    return kernels
+    given = [(None, []) if kernel is None else given_kernel(kernel) for kernel in kernels]
+    notes = dict.fromkeys(note for _, notes in given for note in notes)
+    return [kernel for kernel, _ in given], list(notes)
 
 
 def reduction_taps(reduction: str, scale: int) -> Floats:
@@ -70,6 +75,20 @@ def bicubic_taps(scale: int) -> Floats:
     far = ((-0.5 * distance + 2.5) * distance - 4) * distance + 2
     taps = np.where(distance <= 1, near, far)
     return np.asarray(taps / taps.sum())
+
+
+def _real_plane(blur: ArrayLike) -> Floats:
+    kernel = np.asarray(blur)
+    if kernel.ndim > 2:
+        kernel = np.atleast_2d(kernel.squeeze())
+    if kernel.ndim != 2 or kernel.dtype.kind not in "buif" or not kernel.size:
+        raise ValueError(
+            f"the blur kernel must be a 2-D array of real numbers, not {kernel.dtype} "
+            f"of shape {kernel.shape}"
+        )
+    if not np.isfinite(kernel).all():
+        raise ValueError("the blur kernel holds NaN or infinite values")
+    return kernel.astype(np.float64)
 
 
 def _from_spec(spec: str) -> Floats:
