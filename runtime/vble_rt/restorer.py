@@ -144,7 +144,7 @@ class Restorer:
         return Result(
             layout.from_planes(mosaic.image),
             layout.from_planes(mosaic.std),
-            self._report(fits, started),
+            self._report(fits, started, capture.notes),
             functools.partial(mosaic.deviation, seed),
             layout,
             thumbnail(np.moveaxis(capture.planes, 0, -1)),
@@ -174,10 +174,12 @@ class Restorer:
         gain = shot.gain * problem.span if isinstance(shot, ShotNoise) else 0.0
         return _Fit(noise, settings.rate, settings.steps, residual, gain)
 
-    def _report(self, fits: list[_Fit], started: float) -> Report:
+    def _report(self, fits: list[_Fit], started: float, notes: tuple[str, ...] = ()) -> Report:
         noise, rate, steps, residual, gain = np.mean(fits, 0).tolist()
         seconds = time.perf_counter() - started
-        return Report(noise, rate, round(steps), self.device, self.backend, seconds, residual, gain)
+        return Report(
+            noise, rate, round(steps), self.device, self.backend, seconds, residual, gain, notes
+        )
 
 
 class _Fit(NamedTuple):

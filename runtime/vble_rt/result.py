@@ -43,6 +43,8 @@ class Report:
     """The RMS of `A x − y` over the noise that the fit assumed. Above 1.5, suspect the model."""
     noise_gain: float
     """For shot noise, how much the variance grows with each unit of signal; otherwise 0."""
+    notes: tuple[str, ...] = ()
+    """What the user should know of this restoration, such as changes made to a measured PSF."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,10 +43,10 @@ def is_spec(text: str) -> bool:
 
 def band_kernels(
     blur: Blur, channels: int, channel_axis: int | None
-) -> tuple[Sequence[Floats | None], list[str]]:
+) -> tuple[Sequence[Floats | None], tuple[str, ...]]:
     """One kernel for all bands, or one for each from a list or a 3-D array; and notes on them."""
     if blur is None:
-        return [None], []
+        return [None], ()
     kernels: list[Any] = [blur]
     if isinstance(blur, list | tuple) and any(isinstance(k, str) or np.ndim(k) > 1 for k in blur):
         kernels = list(blur)
@@ -57,7 +57,7 @@ def band_kernels(
         raise ValueError(f"there are {len(kernels)} blur kernels for {channels} channels")
     given = [(None, []) if kernel is None else given_kernel(kernel) for kernel in kernels]
     notes = dict.fromkeys(note for _, notes in given for note in notes)
-    return [kernel for kernel, _ in given], list(notes)
+    return [kernel for kernel, _ in given], tuple(notes)
 
 
 def reduction_taps(reduction: str, scale: int) -> Floats:

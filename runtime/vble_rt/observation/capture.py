@@ -30,6 +30,8 @@ class Capture:
     limits: tuple[float, float] | None
     """Black and white, if the user gave them."""
     is_decimated: bool
+    notes: tuple[str, ...] = ()
+    """What was done to the input, for `Report.notes`."""
 
     @staticmethod
     def of(
@@ -47,7 +49,7 @@ class Capture:
         limits = checked_range(data_range)
         observed = np.asarray(y)
         layout = Layout.of(observed, channel_axis)
-        kernels = band_kernels(blur, layout.channels, layout.channel_axis)
+        kernels, notes = band_kernels(blur, layout.channels, layout.channel_axis)
         operators = [Operator.of(kernel, scale, boundary, reduction) for kernel in kernels]
         noise_model = parse_noise(noise, layout)
         planes = layout.to_planes(observed)
@@ -58,7 +60,9 @@ class Capture:
         if known_planes.all():
             known_planes = np.broadcast_to(True, planes.shape)  # takes no memory
         is_decimated = reduction == "decimate" and scale > 1
-        return Capture(layout, planes, known_planes, operators, noise_model, limits, is_decimated)
+        return Capture(
+            layout, planes, known_planes, operators, noise_model, limits, is_decimated, notes
+        )
 
     @property
     def scale(self) -> int:

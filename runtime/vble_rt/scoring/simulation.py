@@ -53,7 +53,7 @@ class Degradation:
             raise ValueError("a JPEG can be simulated only from an 8-bit grey or RGB image")
         boundary = "reflect" if self.boundary == "unknown" else self.boundary
         scene = np.moveaxis(self.truth(clean), -1, 0).astype(np.float32)
-        kernels = band_kernels(self.blur, len(scene), -1)
+        kernels, _ = band_kernels(self.blur, len(scene), -1)
         parts = []
         for kernel, part in zip(kernels, np.split(scene, len(kernels)), strict=True):
             operator = Operator.of(kernel, self.scale, boundary, self.reduction)
