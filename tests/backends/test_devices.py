@@ -4,20 +4,23 @@ import multiprocessing
 import os
 import pickle
 import threading
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 
 from cuda_kernels import KERNELS, nodes_without_a_kernel
 from measures import psnr
 from vble_rt import Restorer
-from vble_rt.autodiff.graph import apply, placeholder
+from vble_rt.autodiff.graph import apply, placeholder, to_model
 from vble_rt.autodiff.rules import FORWARD_ONLY, RULES
-from vble_rt.backends import driver, onnx_runtime
+from vble_rt.backends import Backend, driver, gpu_thread, onnx_sessions
 from vble_rt.backends.choice import DeviceWarning
 from vble_rt.backends.onnx_runtime import OnnxProgram
+from vble_rt.backends.rewriting import for_capture
 from vble_rt.cli.main import main
 
 without_a_gpu = pytest.mark.skipif(bool(driver.gpu_names()), reason="there is a GPU")
@@ -27,10 +30,10 @@ without_a_gpu = pytest.mark.skipif(bool(driver.gpu_names()), reason="there is a 
 def gpu(monkeypatch):
     """Two pretended GPUs. `events` logs what reaches them; the other members make them fail."""
     gpu = SimpleNamespace(events=[], threads=set(), frozen=False, wrong=(), most_pixels=np.inf)
-    from_numpy = ort.OrtValue.ortvalue_from_numpy
+    bind_output = ort.IOBinding.bind_output
 
     def session(model, index, capture):
-        made = onnx_runtime._cpu_session(model, 1)
+        made = onnx_sessions.cpu_session(model, 1)
         made.captures = capture
         return made
 
@@ -53,11 +56,12 @@ def gpu(monkeypatch):
         monkeypatch.setattr(OnnxProgram, name, watched)
 
     monkeypatch.setattr(driver, "gpu_names", lambda: ("First", "Second"))
-    monkeypatch.setattr(onnx_runtime, "_cuda_session", session)
-    monkeypatch.setattr(ort.OrtValue, "ortvalue_from_numpy", lambda array, *_: from_numpy(array))
+    monkeypatch.setattr(onnx_sessions, "cuda_session", session)
+    monkeypatch.setattr(ort.IOBinding, "bind_output", lambda io, name, *_: bind_output(io, name))
     for name in "_allocate", "_step", "_read", "_run":
         watch(name)
-    return gpu
+    yield gpu
+    onnx_sessions._copier.cache_clear()
 
 
 @pytest.mark.filterwarnings("error")
@@ -106,6 +110,58 @@ def test_running_out_of_memory_leads_to_smaller_tiles(gpu, photo):
     gpu.most_pixels = 10
     with pytest.raises(MemoryError, match="for the smallest tile"):
         on_gpu.restore(photo[:40, :40], noise=9)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "CUBLAS failure 3: the resource allocation failed",
+        'NVML_SUCCESS == r INTERNAL ASSERT FAILED at "CUDACachingAllocator.cpp":838',
+        "CUDA failure 2: out of memory",
+    ],
+)
+def test_a_gpu_that_is_full_from_the_start_is_called_full(monkeypatch, words):
+    make = ort.InferenceSession
+
+    def session(model, options, providers, **settings):
+        if providers != ["CPUExecutionProvider"]:
+            raise RuntimeError(words)
+        return make(model, options, providers, **settings)
+
+    monkeypatch.setattr(ort, "InferenceSession", session)
+    monkeypatch.setattr(ort, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(ort, "preload_dlls", lambda: None)
+    monkeypatch.setattr(onnx_sessions, "_load_cuda", onnx_sessions._load_cuda.__wrapped__)
+    with pytest.raises(MemoryError):
+        Backend("onnxruntime", gpu=0).compile({"y": -placeholder("x")})
+
+
+def test_a_gpu_s_session_is_destroyed_in_the_gpu_s_thread(gpu):
+    program = Backend("onnxruntime", gpu=0).compile({"next_x": -placeholder("x", [2])})
+    assert program.loop({"x": np.ones(2)}, {}, [{}] * 3)["x"].tolist() == [-1, -1]
+    destroyers = []
+    weakref.finalize(program._session, lambda: destroyers.append(threading.current_thread()))
+    del program
+    assert destroyers == [gpu_thread.call(threading.current_thread)]
+
+
+def test_the_optimiser_does_not_put_back_an_uneven_split(tmp_path):
+    whole = placeholder("x", (1, 5))
+    parts = {
+        f"part_{start}": -apply("Slice", whole, [start], [end], [1])
+        for start, end in [(0, 2), (2, 5)]
+    }
+
+    def optimised(disabled):
+        options = ort.SessionOptions()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
+        model = to_model(for_capture(parts)).SerializeToString()
+        ort.InferenceSession(model, options, ["CPUExecutionProvider"], disabled_optimizers=disabled)
+        return {node.op_type for node in onnx.load(tmp_path / "optimised.onnx").graph.node}
+
+    assert "Split" in optimised([])
+    assert "Split" not in optimised(onnx_sessions.UNCAPTURABLE_OPTIMISERS)
 
 
 def test_a_pickled_restorer_chooses_its_device_again(gpu, monkeypatch):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import importlib.util
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from vble_rt.autodiff.graph import Value
+from vble_rt.backends.cores import usable_cores
 from vble_rt.backends.program import Program
 
 LIBRARIES = ("onnxruntime", "torch")
@@ -40,9 +40,10 @@ class Backend:
     def shared(self) -> tuple[int, Backend]:
         """How many tiles to solve side by side, and the backend for each of them.
 
-        A third of a tile's time is in NumPy, on one core. Each more would take a tile's memory.
+        Part of a tile's work is in NumPy, on one core, so a second tile fills the gaps. Two at
+        most: each holds a tile in memory.
         """
-        cores = self.threads or _usable_cores()
+        cores = self.threads or usable_cores()
         if self.gpu is not None or self.library == "torch" or cores == 1:  # torch has one pool
             return 1, self
         return 2, replace(self, threads=cores // 2)
@@ -60,10 +61,6 @@ class Backend:
 
     def free_idle_memory(self) -> None:
         if self.library == "onnxruntime" and self.gpu is None:
-            from vble_rt.backends.onnx_runtime import shrink_arena
+            from vble_rt.backends.onnx_sessions import shrink_arena
 
-            shrink_arena()
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            shrink_arena(None)

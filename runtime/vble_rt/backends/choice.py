@@ -9,7 +9,7 @@ import numpy as np
 
 from vble_rt.backends import driver
 from vble_rt.backends.backend import LIBRARIES, Backend, installed_libraries
-from vble_rt.backends.program import DeviceError, DeviceMemoryError
+from vble_rt.backends.errors import DeviceError, DeviceMemoryError
 from vble_rt.base.arrays import Floats
 
 # The results of a few small steps on a backend.

@@ -1,29 +1,20 @@
 """Programs in ONNX Runtime."""
 
-import contextlib
-import functools
-import io
 import itertools
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
-from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
-from vble_rt.autodiff.graph import Value, apply, placeholder, to_model
-from vble_rt.backends.program import Buffers, DeviceError, Program
+from vble_rt.autodiff.graph import Value, to_model
+from vble_rt.backends import onnx_sessions
+from vble_rt.backends.program import Buffers, Program
 from vble_rt.backends.rewriting import for_capture, for_cpu
 from vble_rt.base.arrays import Floats
 
-_CUDA = "CUDAExecutionProvider"
-_FATAL_ONLY, _WARNINGS = 4, 2  # levels of logging
 _NO_CAPTURE = -1
-
-_FIX_LIBRARIES = (
-    "install vble-rt with its [cuda] extra, and check that the CUDA version that nvidia-smi shows "
-    f"is no older than the one that onnxruntime-gpu {ort.__version__} was built for"
-)
 
 
 class OnnxProgram(Program):
@@ -36,23 +27,34 @@ class OnnxProgram(Program):
         any_size: bool,
     ) -> None:
         super().__init__(outputs, gpu)
-        self._place = ("cpu", 0) if gpu is None else ("cuda", gpu)
+        self._graph, self._threads, self._any_size = outputs, threads, any_size
+        self._captures = capture and self._loops
         self._graph_ids = itertools.count(1)
-        if gpu is None:
-            model = to_model(for_cpu(outputs), any_size).SerializeToString()
-            self._session = self._on_device(_cpu_session, model, threads)
+        self._sessions: dict[int, Any] = {}
+        self._on_device(self._open)
+
+    @property
+    def _session(self) -> Any:
+        if os.getpid() not in self._sessions:  # a session's threads do not survive a fork
+            self._open()
+        return self._sessions[os.getpid()]
+
+    def _open(self) -> None:
+        def stored(graph: Mapping[str, Value]) -> bytes:
+            return to_model(graph, self._any_size).SerializeToString()
+
+        if self._gpu is None:
+            session = onnx_sessions.cpu_session(stored(for_cpu(self._graph)), self._threads)
         else:
-            capture &= self._loops
-            model = to_model(
-                for_capture(outputs) if capture else outputs, any_size
-            ).SerializeToString()
-            self._session = self._on_device(_cuda_session, model, gpu, capture)
+            graph = for_capture(self._graph) if self._captures else self._graph
+            session = onnx_sessions.cuda_session(stored(graph), self._gpu, self._captures)
+        self._sessions = {os.getpid(): session}
 
     def _run(self, arrays: Mapping[str, Floats]) -> list[Floats]:
         return list(self._session.run(self._outputs, arrays, _run_options(_NO_CAPTURE)))
 
     def _allocate(self, shape: tuple[int, ...]) -> Any:
-        return ort.OrtValue.ortvalue_from_numpy(np.zeros(shape, np.float32), *self._place)
+        return onnx_sessions.allocate(shape, self._gpu)
 
     def _write(self, buffer: Any, array: Floats) -> None:
         buffer.update_inplace(array)
@@ -80,81 +82,3 @@ def _run_options(graph_id: int) -> Any:
     options = ort.RunOptions()
     options.add_run_config_entry("gpu_graph_id", str(graph_id))
     return options
-
-
-def _session_options() -> Any:
-    options = ort.SessionOptions()
-    options.log_severity_level = _FATAL_ONLY  # errors are raised as well
-    return options
-
-
-def _cpu_session(model: bytes, threads: int | None) -> Any:
-    options = _session_options()
-    options.intra_op_num_threads = threads or 0
-    # Otherwise this session's idle threads spin on the cores that the next one needs.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    _share_one_arena()
-    options.add_session_config_entry("session.use_env_allocators", "1")
-    options.enable_mem_pattern = False  # its one large block would come on top of the arena's
-    return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
-
-
-@functools.cache
-def _share_one_arena() -> None:
-    """Programs run one after another, so an arena each would only multiply the memory."""
-    arena = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
-    memory = ort.OrtMemoryInfo("Cpu", arena, 0, ort.OrtMemType.DEFAULT)
-    with contextlib.suppress(RuntimeError):  # the application has registered its own
-        ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
-
-
-def shrink_arena() -> None:
-    """Give the CPU arena's idle memory back. ONNX Runtime does so only at the end of a run."""
-    session = _cpu_session(to_model({"y": placeholder("x")}).SerializeToString(), 1)
-    options = ort.RunOptions()
-    options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
-    with contextlib.suppress(InvalidArgument):  # the application's own allocator is no arena
-        session.run(None, {"x": np.zeros((), np.float32)}, options)
-
-
-def _cuda_session(model: bytes, gpu: int, capture: bool) -> Any:
-    _load_cuda(gpu)
-    options = _session_options()
-    options.intra_op_num_threads = 1
-    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    settings = {
-        "device_id": gpu,
-        "enable_cuda_graph": int(capture),
-        "use_tf32": 0,
-        # A timed search would make results vary from run to run, and stall at each new size.
-        "cudnn_conv_algo_search": "HEURISTIC",
-        "arena_extend_strategy": "kSameAsRequested",
-    }
-    return ort.InferenceSession(model, options, [(_CUDA, settings)], enable_fallback=False)
-
-
-@functools.cache
-def _load_cuda(gpu: int) -> None:
-    """Raise the cause and the fix unless the provider loads. By itself, it would take the CPU."""
-    if _CUDA not in ort.get_available_providers():
-        raise DeviceError(
-            "this build of ONNX Runtime has no CUDA; uninstall onnxruntime and install "
-            "onnxruntime-gpu (on a Jetson, NVIDIA's wheel)"
-        )
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        ort.preload_dlls()
-    # A convolution, as cuDNN may be loaded only when one runs.
-    ones = np.ones((1, 1, 2, 2), np.float32)
-    model = to_model({"y": apply("Conv", placeholder("x", ones.shape), ones)}).SerializeToString()
-    providers = [(_CUDA, {"device_id": gpu})]
-    ort.set_default_logger_severity(_FATAL_ONLY)
-    try:
-        session = ort.InferenceSession(model, _session_options(), providers, enable_fallback=False)
-        session.run(None, {"x": ones})
-    except Exception as error:
-        raise DeviceError(f"CUDA does not start ({error}); {_FIX_LIBRARIES}") from error
-    finally:
-        ort.set_default_logger_severity(_WARNINGS)
-    if _CUDA not in session.get_providers():
-        cause = printed.getvalue().partition("\n")[0] or "a library that it links to is missing"
-        raise DeviceError(f"ONNX Runtime's CUDA provider does not load ({cause}); {_FIX_LIBRARIES}")

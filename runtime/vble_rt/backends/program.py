@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import functools
-import os
-import re
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from vble_rt.autodiff.graph import Value, placeholders_behind
+from vble_rt.backends import gpu_thread
+from vble_rt.backends.errors import DeviceError, explained
 from vble_rt.base.arrays import Floats
 from vble_rt.base.workers import stop_if_unwanted
 
@@ -23,21 +22,6 @@ Feeds = Mapping[str, Floats | float]
 Buffers = Mapping[str, Any]
 
 _Outcome = TypeVar("_Outcome")
-
-# As ONNX Runtime's arena, CUDA, cuBLAS, cuDNN and torch word it.
-_OUT_OF_MEMORY = re.compile(
-    "failed to allocate memory|smaller than requested bytes|out of memory|alloc(ation)?_failed"
-    "|can't allocate memory|bad_alloc",
-    re.IGNORECASE,
-)
-
-
-class DeviceError(OSError):
-    """A device cannot be used, or failed."""
-
-
-class DeviceMemoryError(MemoryError):
-    """A GPU has too little memory for the job."""
 
 
 class _Rig(NamedTuple):
@@ -61,6 +45,10 @@ class Program(ABC):
         self._loops = all(name.startswith(NEXT) for name in outputs)
         self._idle_rigs: list[_Rig] = []
 
+    def __del__(self) -> None:
+        if vars(self).get("_gpu") is not None:
+            gpu_thread.discard(vars(self))
+
     def run(self, feeds: Feeds) -> dict[str, Floats]:
         results = self._on_device(self._run, self._arrays(feeds))
         return dict(zip(self._outputs, results, strict=True))
@@ -71,15 +59,20 @@ class Program(ABC):
             rig = self._idle_rigs.pop()
         except IndexError:
             rig = self._on_device(self._rig)
-        current = 0
-        self._on_device(self._fill, {**rig.inputs, **rig.states[current]}, {**fixed, **state})
-        for feeds in steps:
-            self._on_device(self._step, rig, current, feeds)
-            current = 1 - current
-        last = {name: self._on_device(self._read, one) for name, one in rig.states[current].items()}
-        if self._gpu is not None:  # on a CPU a new one is cheap, and the head needs the memory
-            self._idle_rigs.append(rig)
-        return last
+        try:
+            current = 0
+            self._on_device(self._fill, {**rig.inputs, **rig.states[0]}, {**fixed, **state})
+            for feeds in steps:
+                self._on_device(self._step, rig, current, feeds)
+                current = 1 - current
+            return {k: self._on_device(self._read, one) for k, one in rig.states[current].items()}
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # they would outlast the program
+            raise
+        finally:
+            if self._gpu is not None:  # on a CPU a new one is cheap, and the head needs the memory
+                self._idle_rigs.append(rig)
+            del rig
 
     def _rig(self) -> _Rig:
         carried = {name.removeprefix(NEXT) for name in self._outputs}
@@ -114,15 +107,11 @@ class Program(ABC):
         try:
             if self._gpu is None:
                 return work(*arguments)
-            return _gpu_thread().submit(work, *arguments).result()
+            return gpu_thread.call(work, *arguments)
         except (DeviceError, MemoryError):
             raise
         except Exception as error:  # ONNX Runtime's exceptions have no closer common base
-            if _OUT_OF_MEMORY.search(str(error)):
-                kind = MemoryError if self._gpu is None else DeviceMemoryError
-                raise kind("out of memory") from error
-            device = "the CPU" if self._gpu is None else f"cuda:{self._gpu}"
-            raise DeviceError(f"the prior cannot run on {device}: {error}") from error
+            raise explained(error, self._gpu) from error
 
     @abstractmethod
     def _run(self, arrays: Mapping[str, Floats]) -> list[Floats]: ...
@@ -140,16 +129,3 @@ class Program(ABC):
     @abstractmethod
     def _bind(self, inputs: Buffers, outputs: Buffers) -> Callable[[], object]:
         """A function that computes `outputs` from what `inputs` hold when it is called."""
-
-
-@functools.cache
-def _gpu_thread() -> ThreadPoolExecutor:
-    """All GPU work runs in one thread.
-
-    ONNX Runtime keeps captured graphs by thread, and a capture fails if another thread uses CUDA.
-    """
-    return ThreadPoolExecutor(1, "vble-rt-gpu")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_gpu_thread.cache_clear)  # a child has no such thread

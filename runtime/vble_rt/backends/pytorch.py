@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,11 +11,14 @@ import torch
 from torch import Tensor
 
 from vble_rt.autodiff.graph import Value, nodes_behind, placeholders_behind
-from vble_rt.backends.program import Buffers, DeviceError, Program
+from vble_rt.backends.cores import usable_cores
+from vble_rt.backends.errors import DeviceError
+from vble_rt.backends.program import Buffers, Program
 from vble_rt.backends.torch_operators import translate
 from vble_rt.base.arrays import Floats
 
 _WARM_UP_RUNS = 3  # so that cuDNN has chosen its algorithms before a capture
+_FIRST_PROCESS = os.getpid()
 
 
 class TorchProgram(Program):
@@ -26,8 +30,9 @@ class TorchProgram(Program):
             raise DeviceError(
                 "this build of torch has no CUDA; install one that has (on a Jetson, NVIDIA's)"
             )
-        if threads:
-            torch.set_num_threads(threads)
+        if threads or torch.get_num_threads() > usable_cores():
+            torch.set_num_threads(threads or usable_cores())
+        _survive_fork()
         self._device = torch.device("cpu" if gpu is None else f"cuda:{gpu}")
         self._captures = capture and gpu is not None
         self._results = list(outputs.values())
@@ -66,10 +71,12 @@ class TorchProgram(Program):
         return [tensors[value] for value in self._results]
 
     def _run(self, arrays: Mapping[str, Floats]) -> list[Floats]:
+        _survive_fork()
         inputs = {name: torch.tensor(array, device=self._device) for name, array in arrays.items()}
         return [self._read(tensor) for tensor in self._evaluate(inputs)]
 
     def _allocate(self, shape: tuple[int, ...]) -> Tensor:
+        _survive_fork()
         return torch.zeros(shape, dtype=torch.float32, device=self._device)
 
     def _write(self, buffer: Tensor, array: Floats) -> None:
@@ -84,6 +91,12 @@ class TorchProgram(Program):
                 outputs[name].copy_(result)
 
         return _captured(run, self._device) if self._captures else run
+
+
+def _survive_fork() -> None:
+    """In a forked child, OpenMP would wait for the parent's threads."""
+    if os.getpid() != _FIRST_PROCESS:
+        torch.set_num_threads(1)
 
 
 def _captured(run: Callable[[], None], device: torch.device) -> Callable[[], None]:
