@@ -4,8 +4,9 @@ import numpy as np
 from skimage import data
 
 from vble_rt import Restorer
+from vble_rt.forward.noise import Noise
 from vble_rt.forward.operators import Operator
-from vble_rt.observation.problem import Problem
+from vble_rt.observation.observation import Observation
 from vble_rt.scoring.simulation import Degradation
 from vble_rt.tiling.schedule import tiles_of
 
@@ -27,7 +28,9 @@ def compare(clean, problem, name, seeds):
 
 def overlaps(observed, problem, restorer):
     planes = np.moveaxis(observed, -1, 0)
-    layout = Problem(planes, planes > -np.inf, Operator.of(problem.blur, problem.scale), 0)
+    layout = Observation(
+        planes, planes > -np.inf, Operator.of(problem.blur, problem.scale), Noise.even(0)
+    )
     covers = np.zeros((1, *np.multiply(observed.shape[:2], problem.scale)))
     for tile in tiles_of(layout, restorer.prior.manifest, 512):
         covers[tile.window] += 1

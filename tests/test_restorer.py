@@ -211,6 +211,19 @@ def test_noise_is_estimated_from_sparse_pixels(restorer, photo, rng, shared):
     assert restorer.restore(y, steps=0).report.noise == pytest.approx(10, rel=0.4)
 
 
+def test_a_blur_too_faint_to_matter_changes_nothing(restorer, photo, rng):
+    y = rng.normal(photo, 5)
+    plain, faint = (restorer.restore(y, blur, noise=5) for blur in (None, "gaussian:0.2"))
+    assert faint.report.rate == pytest.approx(plain.report.rate, rel=0.01)
+    assert psnr(photo, faint.image) == pytest.approx(psnr(photo, plain.image), abs=0.15)
+
+
+def test_the_residual_is_that_of_the_returned_image(restorer, rng):
+    y = rng.normal(rng.random((48, 48, 3)) * 255, 15)  # so unlike a photo that detail is put back
+    result = restorer.restore(y, noise=15)
+    assert result.report.residual == pytest.approx(np.std(result.image - y) / 15, abs=0.02)
+
+
 def test_a_wrong_noise_level_shows_in_the_residual(restorer, photo, rng):
     blurred = Degradation("gaussian:2", noise=10).observe(photo, rng)
     assert restorer.restore(blurred, "gaussian:2", noise=10).report.residual < 1.1
@@ -280,6 +293,7 @@ def test_a_constant_image_keeps_its_value(restorer, value):
         ({"noise": "poisson:0"}, "GAIN above 0"),
         ({"blur": ["disk:1", "disk:2"]}, "2 blur kernels for 1 channels"),
         ({"steps": -1}, "steps"),
+        ({"rate": 1e6}, "rate must be from"),
         ({"method": "map"}, "vble, joint, map-z"),
         ({"method": "joint"}, "needs a prior with a hyperprior"),
         ({"data_range": (3, 3)}, "two different numbers"),

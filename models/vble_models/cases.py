@@ -18,8 +18,10 @@ from vble_models.degradations import Rng, log_uniform, random_observation, rando
 from vble_rt.backends import Backend
 from vble_rt.base.arrays import Array, Floats
 from vble_rt.base.atomic import atomic_path
+from vble_rt.forward.noise import Noise
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.holes import fill_holes
+from vble_rt.observation.observation import Observation
 from vble_rt.observation.problem import Problem
 from vble_rt.priors.prior import Prior
 from vble_rt.start.wiener import linear_estimate
@@ -89,13 +91,13 @@ def simulate_group(
         observed, known, noise = random_observation(solver.observe(truth), operator, rng)
 
         # A crop is mostly part of a larger picture, whose range is wider than its own.
-        alone = Problem.of(observed, known, operator, float(noise))
+        alone = Observation.of(observed, known, operator, float(noise))
         widening = min(rng.uniform(0, 3), 1)
         low = min(alone.offset, alone.offset * (1 - widening))
         high = alone.offset + alone.span
         span = max(high, high + (1 - high) * widening, low + 0.1) - low
         scaled = fill_holes(((observed - low) / span).astype(np.float32), known)
-        problem = replace(alone, observed=scaled, known=known, noise=noise / span)
+        problem = Problem(scaled, known, operator, Noise.even(noise / span))
 
         steps, draws = _STEPS_AND_DRAWS[rng.integers(len(_STEPS_AND_DRAWS))]
         settings = Settings.choose(problem, solver.manifest, Request(steps=steps))

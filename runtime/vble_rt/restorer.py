@@ -161,17 +161,17 @@ class Restorer:
     ) -> _Fit:
         """Restore one group of bands into `mosaic`."""
         source, target = group
-        problem = capture.problem(source)
-        settings = Settings.choose(problem, self.prior.manifest, request)
-        residual = self._engine.fill(mosaic, target, problem, settings, seed, progress)
-        if settings.finish and problem.is_exact:
+        observation = capture.observation(source)
+        settings = Settings.choose(observation, self.prior.manifest, request)
+        residual = self._engine.fill(mosaic, target, observation, settings, seed, progress)
+        if settings.finish and observation.is_exact:
             # To the last bit, which the trip through the 0-1 scale does not keep.
             observed_sites = mosaic.image[target, :: capture.scale, :: capture.scale]
             np.copyto(observed_sites, capture.planes[source], where=capture.known[source])
         given = of_channels(capture.noise, source)
-        noise = given if isinstance(given, float) else problem.noise * problem.span
-        shot = problem.variation
-        gain = shot.gain * problem.span if isinstance(shot, ShotNoise) else 0.0
+        model, span = observation.noise, observation.span
+        noise = given if isinstance(given, float) else model.typical * span
+        gain = model.gain * span if isinstance(model, ShotNoise) else 0.0
         return _Fit(noise, settings.rate, settings.steps, residual, gain)
 
     def _report(self, fits: list[_Fit], started: float, notes: tuple[str, ...] = ()) -> Report:

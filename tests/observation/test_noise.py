@@ -5,11 +5,10 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
-from scipy import ndimage, optimize
+from scipy import ndimage
 from skimage import data
 
 from measures import psnr
-from vble_rt.observation.shot_noise import _non_negative_fit
 from vble_rt.scoring.simulation import Degradation
 
 
@@ -92,10 +91,3 @@ def test_a_blurred_jpeg_is_sharpened(restorer, cup, rng, grey, blur, level, qual
     result = restorer.restore(y, blur)
     assert psnr(clean, result.image) > psnr(clean, y) + 1
     assert result.report.residual < 1.5
-
-
-def test_the_line_through_the_variances_is_scipy_s(rng):
-    for _ in range(50):
-        terms, target = rng.random((5, 2)), rng.normal(0.3, 1, 5)
-        found, expected = _non_negative_fit(terms, target), optimize.nnls(terms, target)
-        np.testing.assert_allclose(np.hstack(found), np.hstack(expected), atol=1e-9)

@@ -5,6 +5,7 @@ import pytest
 from scipy import fft, signal
 
 from measures import relative_error
+from vble_rt.forward.noise import Noise
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.problem import Problem
 from vble_rt.scoring.simulation import Degradation
@@ -66,7 +67,7 @@ def test_the_start_fits_an_exact_observation_under_any_blur(photo, rng, blur, si
     truth = photo[: size[0], : size[1]] / 255
     planes = np.moveaxis(Degradation(blur).observe(truth, rng), -1, 0)
     operator = Operator.of(blur)
-    scene = linear_estimate(Problem(planes, planes > -1, operator, 0.0))
+    scene = linear_estimate(Problem(planes, planes > -1, operator, Noise.even(0.0)))
     kernel = operator.filters[0].array[None]
     np.testing.assert_allclose(signal.correlate(scene, kernel, "valid"), planes, atol=0.01)
     assert np.abs(operator.frame(scene) - 0.5).max() < 1

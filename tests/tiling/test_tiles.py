@@ -6,8 +6,9 @@ from skimage import data
 
 from measures import psnr
 from vble_rt import Restorer
+from vble_rt.forward.noise import Noise
 from vble_rt.forward.operators import Operator
-from vble_rt.observation.problem import Problem
+from vble_rt.observation.observation import Observation
 from vble_rt.scoring.simulation import Degradation
 from vble_rt.start.wiener import linear_estimate
 from vble_rt.tiling import wide_starts
@@ -65,8 +66,8 @@ def test_each_tile_starts_as_it_would_in_one_piece(monkeypatch, rng, scale):
     monkeypatch.setattr(wide_starts, "_BLOCK", 150)
     observed = Degradation("motion:4,20", scale, noise=5).observe(data.coffee()[:150, :420], rng)
     planes, operator = np.moveaxis(observed, -1, 0) / 255, Operator.of("motion:4,20", scale)
-    problem = Problem(planes, planes > -1, operator, 0.02)
-    tiles, whole = plan_tiles(planes.shape[1:], scale, 90, 12), linear_estimate(problem)
+    problem = Observation(planes, planes > -1, operator, Noise.even(0.02))
+    tiles, whole = plan_tiles(planes.shape[1:], scale, 90, 12), linear_estimate(problem.whole())
     found = wide_starts.wide_starts(problem, tiles, operator, 2)
     assert len(blocks_of(tiles, 150 // scale)) == 3
     for tile in tiles:
@@ -91,7 +92,7 @@ def test_a_part_past_the_edges_is_what_the_scene_s_continuation_gives(rng, bound
     larger = np.pad(
         scene, [(18 * scale,) * 2] * 2 + [(0, 0)], boundary.replace("reflect", "symmetric")
     )
-    problem = Problem(observed(scene), np.ones((1, 6, 9), bool), operator, 0.0)
+    problem = Observation(observed(scene), np.ones((1, 6, 9), bool), operator, Noise.even(0.0))
     part = problem.part((-8, 3), (20, 11), operator)
     np.testing.assert_allclose(part.observed, observed(larger)[:, 10:30, 21:32], atol=1e-5)
 

@@ -9,6 +9,7 @@ from scipy import stats
 
 from measures import psnr
 from vble_rt.cli.main import main
+from vble_rt.forward.noise import Noise
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.problem import Problem
 from vble_rt.scoring.simulation import Degradation
@@ -57,7 +58,9 @@ def test_draws_follow_their_family(rng, family, distribution):
 
 def test_the_preset_reads_the_paper_s_lambda(restorer):
     """Its Table 6 has 82 for noise of 7.65, which is about the ELBO's weight."""
-    problem = Problem(np.zeros((3, 8, 8)), np.ones((3, 8, 8), bool), Operator.of(), 7.65 / 255)
+    problem = Problem(
+        np.zeros((3, 8, 8)), np.ones((3, 8, 8), bool), Operator.of(), Noise.even(7.65 / 255)
+    )
     request = Request(preset="paper", prior_weight=82)
     settings = Settings.choose(problem, restorer.prior.manifest, request)
     assert settings.prior_weight == pytest.approx(1, abs=0.05)

@@ -9,6 +9,7 @@ from torch import nn
 from measures import relative_error
 from vble_export import export_prior
 from vble_rt.backends import Backend
+from vble_rt.forward.noise import Noise
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.problem import Problem
 from vble_rt.priors.manifest import Manifest
@@ -52,7 +53,7 @@ def test_posterior_mean_and_widths_are_exact(rng):
 
     operator = Operator.of(kernel, 1, "wrap")
     solver = TileSolver(Programs(export_prior(model), Backend()), operator, known.shape)
-    problem = Problem(observed, known, operator, NOISE)
+    problem = Problem(observed, known, operator, Noise.even(NOISE))
     settings = Settings(4000, 2, 1, 1, prior_weight=1, model_error=0)
     (posterior,) = solver.fit([problem], [linear_estimate(problem)], settings, [rng])
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from vble_rt.base.arrays import Floats, smooth
+from vble_rt.forward.noise import Noise
 from vble_rt.observation.problem import Problem
 from vble_rt.priors.manifest import Manifest
 from vble_rt.variational.decoded_moments import Draft
@@ -18,11 +19,11 @@ _BORROWED = 0.6  # how far a colour's level moves towards the mean of all
 
 def rungs(draft: Draft, problem: Problem, manifest: Manifest) -> Iterator[tuple[Draft, Floats]]:
     """The draft as at each level that occurs, and that level's share of each value of the scene."""
-    if problem.variation is None:
+    if not problem.noise.varies:
         yield draft, np.ones((), np.float32)
         return
-    typical = max(problem.noise, _FAINTEST)
-    variances = np.broadcast_to(np.maximum(problem.noise_levels, _FAINTEST) ** 2, draft.known.shape)
+    typical = max(problem.noise.typical, _FAINTEST)
+    variances = np.broadcast_to(np.maximum(problem.noise.levels, _FAINTEST) ** 2, draft.known.shape)
     # A pixel is restored from its neighbours too, so it is their precision that counts.
     seen = draft.known + np.float32(1e-6)
     octaves = np.log2(smooth(seen, 2) / smooth(seen / variances, 2) / typical**2) / 2
@@ -36,6 +37,7 @@ def rungs(draft: Draft, problem: Problem, manifest: Manifest) -> Iterator[tuple[
             # Values that are noisier than the rung's own range pull less.
             trust = np.minimum(2 * level**2 / variances, 1)
             weighted = {"residual": draft.residual * trust, "known": draft.known * trust}
-            ratio = rate_for(replace(problem, noise=level), manifest) / rate_for(problem, manifest)
+            even = replace(problem, noise=Noise.even(level))
+            ratio = rate_for(even, manifest) / rate_for(problem, manifest)
             rate = float(np.clip(draft.rate * ratio, *manifest.rates or (1, 1)))
             yield replace(draft, noise=level, rate=rate, **weighted), share

@@ -1,29 +1,92 @@
-"""What a user can say of the noise: one level, a level for each band or pixel, or shot noise."""
+"""Noise: its one description, the models that give it, and what a user can say of it."""
 
 from __future__ import annotations
 
 import math
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vble_rt.base.arrays import Array, Floats
+from vble_rt.base.arrays import Array, Floats, Mask, smooth, thinned
 from vble_rt.base.layout import Layout
 
 SHOT_FORM = "poisson:GAIN[,READ[,BLACK]]"
 _FEWEST_PHOTONS = 0.2  # a pixel among dark neighbours is not thereby exact
+_OWN_SHARE = (6 / 16) ** 2  # of a value, after two passes of smoothing
+
+PlaneMap = Callable[[Array], Array]
 
 
-class ShotNoise(NamedTuple):
+class NoiseModel(Protocol):
+    """The noise of a whole observation, which need not be held in memory all at once."""
+
+    @property
+    def typical(self) -> float:
+        """The one standard deviation that the settings follow."""
+
+    @property
+    def varies(self) -> bool: ...
+
+    def in_window(self, observed: Floats, known: Mask, cut: PlaneMap) -> Noise:
+        """Of the CHW values `observed`. `cut` takes their window from any whole planes."""
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Gaussian noise, or the Gaussian that stands in for another kind."""
+
+    levels: Floats
+    """Each value's standard deviation, in a shape that broadcasts to CHW."""
+    typical: float
+
+    @staticmethod
+    def even(level: float) -> Noise:
+        return Noise(np.asarray(level, np.float32), level)
+
+    @property
+    def varies(self) -> bool:
+        return self.levels.size > 1
+
+    def in_window(self, observed: Floats, known: Mask, cut: PlaneMap) -> Noise:
+        return self.mapped(cut)
+
+    def mapped(self, change: PlaneMap) -> Noise:
+        """With `change` applied to every field that differs from pixel to pixel."""
+        held: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        maps = [name for name, planes in held.items() if math.prod(np.shape(planes)[-2:]) > 1]
+        held.update((name, change(held[name])) for name in maps)
+        return Noise(**held)
+
+
+@dataclass(frozen=True)
+class ShotNoise:
     """Poisson-Gaussian noise, whose variance is `max(gain · signal + intercept, least)`."""
 
     gain: float
     intercept: float
     least: float
+    typical: float = 0.0
+    varies = True
 
     def std(self, signal: Array) -> Floats:
         return np.asarray(np.sqrt(np.maximum(self.gain * signal + self.intercept, self.least)))
+
+    def typical_of(self, values: Array) -> ShotNoise:
+        return replace(self, typical=typical_level(self.std(thinned(values))))
+
+    def in_window(self, observed: Floats, known: Mask, cut: PlaneMap) -> Noise:
+        # A weight that followed a pixel's own value would favour the dark ones, and lose flux.
+        nearby = smooth(observed, 2, "reflect")
+        signal = (nearby - _OWN_SHARE * observed) / (1 - _OWN_SHARE)
+        return Noise(self.std(signal).astype(np.float32), self.typical)
+
+
+def typical_level(levels: Array) -> float:
+    """Of a flat array: between the quiet and the noisy parts, so that one rate suits both."""
+    return float(np.mean(np.percentile(thinned(levels), [10, 50, 90]) ** 0.25) ** 4)
 
 
 class Sensor(NamedTuple):
@@ -40,10 +103,10 @@ class Sensor(NamedTuple):
 
 
 # An array holds standard deviations that broadcast to CHW planes. A name asks for an estimate.
-Noise = float | Array | Sensor | Literal["auto", "poisson"]
+StatedNoise = float | Array | Sensor | Literal["auto", "poisson"]
 
 
-def parse_noise(noise: ArrayLike | str, layout: Layout) -> Noise:
+def parse_noise(noise: ArrayLike | str, layout: Layout) -> StatedNoise:
     if isinstance(noise, str):
         return _from_spec(noise)
     levels = np.asarray(noise)
@@ -63,17 +126,17 @@ def parse_noise(noise: ArrayLike | str, layout: Layout) -> Noise:
     return _simplest(levels)
 
 
-def of_channels(noise: Noise, channels: slice) -> Noise:
+def of_channels(noise: StatedNoise, channels: slice) -> StatedNoise:
     if isinstance(noise, np.ndarray) and len(noise) > 1:
         return _simplest(noise[channels])
     return noise
 
 
-def _simplest(levels: Array) -> Noise:
+def _simplest(levels: Array) -> StatedNoise:
     return float(levels.flat[0]) if levels.min() == levels.max() < math.inf else levels
 
 
-def _from_spec(spec: str) -> Noise:
+def _from_spec(spec: str) -> StatedNoise:
     if spec in ("auto", "poisson"):
         return "auto" if spec == "auto" else "poisson"
     try:

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from vble_rt.base.arrays import Array, Mask
 from vble_rt.base.layout import Layout, check_size
 from vble_rt.forward.kernels import Blur, band_kernels
-from vble_rt.forward.noise import Noise, of_channels, parse_noise
+from vble_rt.forward.noise import StatedNoise, of_channels, parse_noise
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.channels import Group, group_channels
-from vble_rt.observation.problem import Problem
+from vble_rt.observation.observation import Observation
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Capture:
     known: Mask
     operators: list[Operator]
     """One for all bands, or one for each."""
-    noise: Noise
+    noise: StatedNoise
     limits: tuple[float, float] | None
     """Black and white, if the user gave them."""
     is_decimated: bool
@@ -78,14 +78,12 @@ class Capture:
         share_a_blur = len(set(self.operators)) == 1
         return group_channels(self.planes, self.known, colour, prior_is_rgb, share_a_blur)
 
-    def problem(self, bands: slice) -> Problem:
+    def observation(self, bands: slice) -> Observation:
         """One group of bands, on the prior's scale."""
         operator = self.operators[(bands.start or 0) % len(self.operators)]
         noise = of_channels(self.noise, bands)
-        problem = Problem.of(self.planes[bands], self.known[bands], operator, noise, self.limits)
-        if self.is_decimated and not operator.blurs:
-            problem = problem.undecimated()
-        return problem.without_copy(self.planes[bands])
+        whole = Observation.of(self.planes[bands], self.known[bands], operator, noise, self.limits)
+        return whole.undecimated() if self.is_decimated and not operator.blurs else whole
 
 
 def checked_range(data_range: ArrayLike | None) -> tuple[float, float] | None:

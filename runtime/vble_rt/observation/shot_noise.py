@@ -34,13 +34,15 @@ def estimate_shot_noise(planes: Floats, known: Mask, expected: bool) -> ShotNois
     details = [fine_detail_of_calm_patches(patches[members], (1, *_PATCH)) for members in filled]
     variances = np.array([np.median(np.square(detail).mean(0)) for detail in details]) + 1e-12
 
+    from scipy.optimize import nnls  # slow to import
+
     weights = np.minimum(np.sum(filled, 1) / _AMPLE_PATCHES, 1) ** 0.5
 
     # The brightest bins may hold nothing but sharp points, whose own detail is not noise.
     for count in range(len(filled), (3 if expected else _FEWEST_BINS) - 1, -1):
         rises, weight = signals[:count] - signals[0], weights[:count]
         terms = np.stack([rises, np.ones(count)], 1) * (weight / variances[:count])[:, None]
-        (gain, darkest), misfit = _non_negative_fit(terms, weight)
+        (gain, darkest), misfit = nnls(terms, weight)
         if misfit / np.linalg.norm(weight) < _MOST_MISFIT:
             brightest = darkest + gain * rises[-1]
             is_clear = brightest > max(_LEAST_GROWTH * darkest, _FAINTEST**2)
@@ -52,12 +54,3 @@ def estimate_shot_noise(planes: Floats, known: Mask, expected: bool) -> ShotNois
                 )
             break
     return None
-
-
-def _non_negative_fit(terms: Floats, target: Floats) -> tuple[Floats, float]:
-    """SciPy's `nnls` for two terms. Importing that would add a tenth to the command's time."""
-    fits = [
-        np.linalg.lstsq(terms * used, target, rcond=None)[0] for used in ((1, 1), (1, 0), (0, 1))
-    ]
-    misfits = [(fit.clip(0), float(np.linalg.norm(terms @ fit.clip(0) - target))) for fit in fits]
-    return min(misfits, key=lambda pair: pair[1])

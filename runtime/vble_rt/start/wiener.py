@@ -33,9 +33,9 @@ def linear_estimate(problem: Problem) -> Floats:
     """The CHW scene, margins included."""
     model, known = _Model(problem.operator, problem.known.shape), problem.known
     level = problem.observed.mean((1, 2), keepdims=True)
-    planes, noise = model.periodic(problem.observed - level), problem.noise
-    if problem.variation is not None:
-        planes, noise = model.evened(planes, known, problem.noise_levels)
+    planes, noise = model.periodic(problem.observed - level), problem.noise.typical
+    if problem.noise.varies:
+        planes, noise = model.evened(planes, known, problem.noise.levels)
     del problem  # a large window's values may be a copy that only this call holds
     model.whiten(planes, known, noise)
     planes = model.coloured(planes)

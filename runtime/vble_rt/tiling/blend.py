@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from vble_rt.base.arrays import Floats
-from vble_rt.observation.problem import Problem
+from vble_rt.observation.observation import Observation
 from vble_rt.tiling.sampling import TileSampler
 from vble_rt.tiling.schedule import TileEstimate
 
@@ -19,8 +19,10 @@ class Mosaic:
         self._sampling = sampling
         self._samplers: list[tuple[slice, TileSampler]] = []
 
-    def fill(self, channels: slice, problem: Problem, estimates: Iterable[TileEstimate]) -> float:
-        """Fill `channels` from every tile of `problem`, and return the RMS residual."""
+    def fill(
+        self, channels: slice, observation: Observation, estimates: Iterable[TileEstimate]
+    ) -> float:
+        """Fill `channels` from every tile of `observation`, and return the RMS residual."""
         image, spread = self.image[channels], self.std[channels]
         squared_residual = observations = 0.0
         samplers = []
@@ -33,13 +35,14 @@ class Mosaic:
             squared_residual += estimate.squared_residual
             observations += estimate.observations
         self._samplers += samplers
-        image *= problem.span
-        image += problem.offset
+        image *= observation.span
+        image += observation.offset
+        spread += observation.rounding**2
         np.sqrt(spread, out=spread)
-        spread *= problem.span
-        if kept := problem.kept:
+        spread *= observation.span
+        if kept := observation.kept:
             sources, rows, columns = kept.places
-            copies = sources if len(problem.observed) == len(image) else slice(None)
+            copies = sources if len(observation.known) == len(image) else slice(None)
             image[copies, rows, columns] = kept.values
             spread[copies, rows, columns] = kept.std
         return math.sqrt(squared_residual / max(observations, 1))

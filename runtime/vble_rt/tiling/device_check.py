@@ -7,6 +7,7 @@ import numpy as np
 from vble_rt.backends import Backend
 from vble_rt.base.arrays import Floats, smooth
 from vble_rt.finish.head import Turn, run_head
+from vble_rt.forward.noise import Noise
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.problem import Problem
 from vble_rt.priors.prior import Prior
@@ -25,8 +26,9 @@ def probe_steps(prior: Prior, backend: Backend) -> list[Floats]:
     rng = np.random.default_rng(0)
     operator = Operator.of("motion:5,30")
     shape = (prior.manifest.channels, _SIDE, _SIDE)
+    noise = Noise.even(_NOISE)
     problems = [
-        Problem(smooth(rng.random(shape, np.float32), 1), rng.random(shape) < 0.9, operator, _NOISE)
+        Problem(smooth(rng.random(shape, np.float32), 1), rng.random(shape) < 0.9, operator, noise)
         for _ in range(2)
     ]
     solver = TileSolver(Programs(prior, backend), operator, shape)

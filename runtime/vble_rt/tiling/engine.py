@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from vble_rt.backends import DeviceMemoryError
-from vble_rt.observation.problem import Problem
+from vble_rt.observation.observation import Observation
 from vble_rt.tiling.blend import Mosaic
 from vble_rt.tiling.schedule import TileEstimate, estimate_tiles, tiles_of
 from vble_rt.tiling.solver_cache import SolverCache
@@ -32,7 +32,7 @@ class Engine:
         self,
         mosaic: Mosaic,
         channels: slice,
-        problem: Problem,
+        observation: Observation,
         settings: Settings,
         seed: tuple[int, ...],
         progress: Callable[[float], object],
@@ -40,16 +40,20 @@ class Engine:
         """As `Mosaic.fill`. Where a GPU runs out of memory, it starts again with less at once."""
         while True:
             batch, longest = self._batch, self._longest
-            tiles = tiles_of(problem, self.solvers.prior.manifest, longest)
+            tiles = tiles_of(observation, self.solvers.prior.manifest, longest)
             batched, rng = replace(settings, batch=batch), np.random.default_rng(seed)
             try:
-                with closing(estimate_tiles(problem, tiles, batched, self.solvers, rng)) as found:
-                    return mosaic.fill(channels, problem, _reporting(found, len(tiles), progress))
+                with closing(
+                    estimate_tiles(observation, tiles, batched, self.solvers, rng)
+                ) as found:
+                    return mosaic.fill(
+                        channels, observation, _reporting(found, len(tiles), progress)
+                    )
             except DeviceMemoryError:
                 self.solvers.clear()
                 mosaic.clear(channels)
             gc.collect()  # torch's programs are held in cycles
-            longest = min(longest, max(problem.observed.shape[1:]) * problem.operator.scale)
+            longest = min(longest, max(observation.known.shape[1:]) * observation.operator.scale)
             self._batch = max(min(batch, len(tiles)) // 2, 1)
             if min(batch, len(tiles)) > 1:
                 continue

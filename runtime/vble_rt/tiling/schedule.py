@@ -1,4 +1,4 @@
-"""From a problem to its posterior: tiles are solved in batches, finished and blended."""
+"""From an observation to its posterior: tiles are solved in batches, finished and blended."""
 
 from __future__ import annotations
 
@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vble_rt.base.arrays import Floats, smooth
+from vble_rt.base.arrays import Floats
 from vble_rt.base.workers import in_order
-from vble_rt.finish.head import FAINT_NOISE, Turn, exactness, run_head
-from vble_rt.finish.noise_octaves import rungs
-from vble_rt.finish.rings import without_rings
+from vble_rt.finish.finishing import finish
+from vble_rt.observation.observation import Observation
 from vble_rt.observation.problem import Problem
 from vble_rt.priors.manifest import Manifest
 from vble_rt.start.wiener import linear_estimate
@@ -29,7 +28,6 @@ _SHIFTS = ((0, 0), (3, 5), (5, 2), (6, 7))
 # A large image needs memory of its own, so its tiles are smaller than an image in one piece.
 _PIECE_SHARE = 0.86
 _DEBLURRING_MARGIN = 12
-_NEARBY, _MOST_REMOVED = 8, 1.8  # passes of smoothing; variances of the noise
 _FEWEST_SIDE_BY_SIDE = 4  # tiles; fewer do not repay a second set of sessions
 
 
@@ -45,12 +43,12 @@ class TileEstimate:
     sampler: TileSampler
 
 
-def tiles_of(problem: Problem, manifest: Manifest, longest: int) -> list[Tile]:
-    operator = problem.operator
+def tiles_of(observation: Observation, manifest: Manifest, longest: int) -> list[Tile]:
+    operator = observation.operator
     reach = int(np.max(operator.reach))
     # Undoing a blur reads further than the blur itself.
     margin = manifest.margin + reach + min(2 * reach, _DEBLURRING_MARGIN) * operator.blurs
-    _, rows, columns = problem.observed.shape
+    _, rows, columns = observation.known.shape
     if max(rows, columns) * operator.scale > longest:
         longest = int(longest * _PIECE_SHARE)
     tiles = plan_tiles((rows, columns), operator.scale, longest, margin)
@@ -60,14 +58,14 @@ def tiles_of(problem: Problem, manifest: Manifest, longest: int) -> list[Tile]:
 
 
 def estimate_tiles(
-    problem: Problem,
+    observation: Observation,
     tiles: list[Tile],
     settings: Settings,
     solvers: SolverCache,
     rng: np.random.Generator,
 ) -> Generator[TileEstimate, None, None]:
     # A tile's scene goes on past its edges, whatever the whole image's does.
-    operator = problem.operator
+    operator = observation.operator
     if len(tiles) > 1:
         operator = replace(operator, boundary="unknown")
     # Each tile has its own random numbers, so that the batch's size does not change the result.
@@ -77,11 +75,11 @@ def estimate_tiles(
     # All before the first tile, while the result takes no memory yet. Each is let go once used.
     wide = {}
     if operator.blurs and len(tiles) > 1:
-        wide = wide_starts(problem, tiles, operator, solvers.workers)
+        wide = wide_starts(observation, tiles, operator, solvers.workers)
 
     def solve(first: int) -> list[TileEstimate]:
         chosen, streams = tiles[first : first + batch], rngs[first : first + batch]
-        parts = [problem.part(tile.corner, tile.size, operator) for tile in chosen]
+        parts = [observation.part(tile.corner, tile.size, operator) for tile in chosen]
         starts = [
             wide.pop(tile.corner) if tile.corner in wide else linear_estimate(part)
             for tile, part in zip(chosen, parts, strict=True)
@@ -123,59 +121,11 @@ def _estimate(
 ) -> TileEstimate:
     # The head errs differently on a flipped scene, so neighbours' errors partly cancel in a blend.
     flips = sampler.tile.rows.number % 2 * 2 + sampler.tile.columns.number % 2
-    finished = [
-        _finish(draft, problem, settings, solver, Turn(run ^ flips))
-        for run, draft in enumerate(drafts)
-    ]
-    scene, variance = np.mean(finished, 0)
-    if not (np.isfinite(scene).all() and np.isfinite(variance).all()):
-        raise ValueError("the restoration diverged: the prior gave values that are not finite")
-    variance = variance * settings.std_scale**2 + np.float32(problem.rounding**2)
-    noise = problem.noise_levels
-    is_direct = settings.finish and not problem.operator.filters
-
-    def keep_observed(share: Floats) -> None:
-        kept = problem.known * share
-        scene[:] = scene * (1 - kept) + problem.observed * kept
-        variance[:] = variance * (1 - kept) + noise**2 * kept
-
-    if is_direct:
-        keep_observed(exactness(noise))
-    residual = solver.residual(scene, problem.observed, problem.known)
-    if settings.finish and problem.operator.filters:
-        scene = without_rings(scene, problem)
-    floor = FAINT_NOISE if settings.finish and solver.manifest.head else settings.model_error
-    squares = residual**2 / (noise**2 + floor**2)
-    if is_direct:
-        # What was removed beyond all that the noise explains is detail unknown to the prior.
-        nearby = smooth(squares, _NEARBY) / (
-            smooth(problem.known.astype(np.float32), _NEARBY) + 1e-6
-        )
-        keep_observed(1 - (_MOST_REMOVED / np.maximum(nearby, _MOST_REMOVED)) ** 2)
+    scene, variance, squared_residual = finish(drafts, problem, settings, solver, flips)
     return TileEstimate(
         sampler.tile.inside(problem.operator.frame(scene)),
         sampler.tile.inside(problem.operator.frame(variance)),
-        float(squares.sum()),
+        squared_residual,
         int(problem.known.sum()),
         sampler,
     )
-
-
-def _finish(
-    draft: Draft, problem: Problem, settings: Settings, solver: TileSolver, turn: Turn
-) -> tuple[Floats, Floats]:
-    """A scene and its variance."""
-    if not settings.finish:
-        return draft.scene, draft.variance
-    if solver.manifest.head:
-        scene, variance = np.zeros((2, *draft.scene.shape), np.float32)
-        for level_draft, share in rungs(draft, problem, solver.manifest):
-            finished, std = run_head(solver.programs, problem.operator, level_draft, turn)
-            scene += share * finished
-            variance += share * std**2
-        return scene, variance
-    # The image is D(z) plus what the decoder cannot express; the residual reveals part of it.
-    error, scale = settings.model_error, problem.operator.scale
-    share = problem.known * error**2 / (problem.noise_levels**2 + (error / scale) ** 2)
-    revealed = solver.back_project(share * draft.residual)
-    return draft.scene + revealed, smooth(draft.variance, 2) + error**2

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from vble_rt.base.arrays import Floats, Size
 from vble_rt.base.workers import in_order
 from vble_rt.forward.operators import Operator
-from vble_rt.observation.problem import Problem
+from vble_rt.observation.observation import Observation
 from vble_rt.start.wiener import linear_estimate
 from vble_rt.tiling.tiles import Tile, blocks_of
 
@@ -22,7 +22,7 @@ _REACHES_READ, _MOST_READ = 10, 256
 
 
 def wide_starts(
-    problem: Problem, tiles: list[Tile], operator: Operator, workers: int
+    observation: Observation, tiles: list[Tile], operator: Operator, workers: int
 ) -> dict[Size, Floats]:
     """The scene of each tile, by its corner."""
     around = np.minimum(np.sum(operator.reach, 0) * _REACHES_READ, _MOST_READ) // operator.scale
@@ -30,14 +30,14 @@ def wide_starts(
     def start(block: list[Tile]) -> dict[Size, Floats]:
         first, end = np.array(block[0].corner), np.add(block[-1].corner, block[-1].size)
         low, high = first - around, end + around
-        if not problem.operator.continuation:
-            low, high = np.maximum(low, 0), np.minimum(high, problem.known.shape[1:])
-        wide = linear_estimate(problem.part(tuple(low), tuple(high - low), operator))
+        if not observation.operator.continuation:
+            low, high = np.maximum(low, 0), np.minimum(high, observation.known.shape[1:])
+        wide = linear_estimate(observation.part(tuple(low), tuple(high - low), operator))
         # Half precision is far finer than a start's errors.
         own = _cut(wide, first - low, end - first, operator).astype(np.float16)
         return {tile.corner: _cut(own, tile.corner - first, tile.size, operator) for tile in block}
 
-    is_plain = problem.variation is None and problem.known.all()
+    is_plain = not observation.noise.varies and observation.known.all()
     longest = (_BLOCK if is_plain else _SMALL_BLOCK) // operator.scale
     with closing(in_order(start, blocks_of(tiles, longest), workers)) as blocks:
         return {corner: scene for block in blocks for corner, scene in block.items()}

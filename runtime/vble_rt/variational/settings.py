@@ -6,6 +6,10 @@ import math
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
+import numpy as np
+
+from vble_rt.forward.operators import Operator
+from vble_rt.observation.observation import Observation
 from vble_rt.observation.problem import Problem
 from vble_rt.priors.manifest import TRAINING_WIDTHS, Manifest
 from vble_rt.variational.adam import Adam
@@ -18,6 +22,9 @@ _EFFORTS_WITHOUT_HEAD = {"fast": (8, 12, 1), "normal": (20, 24, 1), "best": (24,
 # A prior with one rate cannot start from the rate that suits the problem, and has further to go.
 _EFFORTS_AT_ONE_RATE = {"fast": (20, 12, 1), "normal": (60, 24, 1), "best": (60, 24, 4)}
 MAX_STEPS = 100_000
+
+_SPECTRUM_GRID = (61, 61)  # a prime, so that the taps of a larger kernel seldom fold together
+_POWER_LOST_IN_FULL = 0.7  # as by a Gaussian blur of 0.55 pixels
 
 _PAPER_ADAM = Adam(0.9, 0.999, 0.1, 0.1, in_widths=False, slows=False)
 _PAPER_STEPS, _PAPER_DRAWS = 1000, 100
@@ -78,7 +85,14 @@ class Settings:
     """Tiles or draws that run at once."""
 
     @staticmethod
-    def choose(problem: Problem, manifest: Manifest, request: Request) -> Settings:
+    def choose(problem: Problem | Observation, manifest: Manifest, request: Request) -> Settings:
+        if request.rate and manifest.rates:
+            lowest, highest = manifest.rates
+            if not lowest <= request.rate <= highest:
+                raise ValueError(
+                    f"rate must be from {lowest:g} to {highest:g} for this prior, "
+                    f"not {request.rate!r}"
+                )
         efforts = _EFFORTS_WITHOUT_HEAD if manifest.rates else _EFFORTS_AT_ONE_RATE
         if request.finish and manifest.head:
             efforts = EFFORTS
@@ -100,12 +114,12 @@ class Settings:
 
 
 def _as_in_paper(
-    settings: Settings, problem: Problem, manifest: Manifest, request: Request
+    settings: Settings, problem: Problem | Observation, manifest: Manifest, request: Request
 ) -> Settings:
     family, prior_weight = request.family or manifest.family, 1.0
     if request.prior_weight:
         # The paper's λ weighs the bits per pixel of a 256×256 image against the squared error.
-        variance = problem.noise**2 + settings.model_error**2
+        variance = problem.noise.typical**2 + settings.model_error**2
         prior_weight = request.prior_weight / (2 * variance * _PAPER_PIXELS * math.log(2))
     return replace(
         settings,
@@ -120,15 +134,23 @@ def _as_in_paper(
     )
 
 
-def rate_for(problem: Problem, manifest: Manifest) -> float:
+def information_lost(operator: Operator) -> float:
+    """From 0 for the identity to 1, by how far the operator's mean power is from the identity's."""
+    if not operator.filters:
+        return 0.0
+    power = np.mean(np.abs(operator.transfer(_SPECTRUM_GRID)) ** 2) / operator.scale**2
+    return min(abs(1 - float(power)) / _POWER_LOST_IN_FULL, 1.0)
+
+
+def rate_for(problem: Problem | Observation, manifest: Manifest) -> float:
     """The less the observation tells, the lower the rate, whose decoder cleans up more."""
     if manifest.rates is None:
         return 1.0
     # One grey value tells as much as three colour values with √3 times its noise.
-    noise = problem.noise * math.sqrt(3 / len(problem.observed))
+    noise = problem.noise.typical * math.sqrt(3 / len(problem.known))
     lost = 0.122 * math.sqrt(1 - problem.known.mean())
-    if problem.operator.filters:
-        noise, lost = 4 * noise, max(lost, 0.055)
+    filtered = information_lost(problem.operator)
+    noise, lost = 4**filtered * noise, max(lost, 0.055 * filtered)
     difficulty = max(math.hypot(noise, lost), 1e-4)
     lowest, highest = manifest.rates
     usual = min(max(4.5 / difficulty**0.55, lowest * 1.25), highest)

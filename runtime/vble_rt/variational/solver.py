@@ -86,7 +86,7 @@ class TileSolver:
             state,
             {
                 "observed": batch(one.observed for one in problems),
-                "precision": batch(one.known / (one.noise_levels**2 + floor) for one in problems),
+                "precision": batch(one.known / (one.noise.levels**2 + floor) for one in problems),
                 "prior_weight": settings.prior_weight,
                 "rate": settings.rate,
             },
@@ -134,7 +134,9 @@ class TileSolver:
         known = problem.known
         residual = self.residual(scene, problem.observed, known)
         unseen = self._unseen_in_full if known.all() else self._unseen_through(known)
-        return Draft(scene, variance, unseen, residual, known, problem.noise, posterior.rate)
+        return Draft(
+            scene, variance, unseen, residual, known, problem.noise.typical, posterior.rate
+        )
 
     def observe(self, scene: Floats) -> Floats:
         """`A x`"""

@@ -1,0 +1,90 @@
+"""From VBLE's drafts of one problem to its mean and variance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vble_rt.base.arrays import Floats, smooth
+from vble_rt.finish.head import FAINT_NOISE, Turn, exactness, run_head
+from vble_rt.finish.noise_octaves import rungs
+from vble_rt.finish.rings import without_rings
+from vble_rt.observation.problem import Problem
+from vble_rt.variational.decoded_moments import Draft
+from vble_rt.variational.settings import Settings, information_lost
+from vble_rt.variational.solver import TileSolver
+
+_NEARBY, _MOST_REMOVED = 8, 1.8  # passes of smoothing; variances of the noise
+
+
+class Finished(NamedTuple):
+    """CHW, margins included."""
+
+    scene: Floats
+    variance: Floats
+    squared_residual: float
+    """Of `scene`; summed, in units of the noise."""
+
+
+def finish(
+    drafts: list[Draft], problem: Problem, settings: Settings, solver: TileSolver, flips: int
+) -> Finished:
+    """The mean over `drafts`, each of which the head sees turned differently from `flips` on."""
+    corrected = [
+        _corrected(draft, problem, settings, solver, Turn(run ^ flips))
+        for run, draft in enumerate(drafts)
+    ]
+    scene, variance = np.mean(corrected, 0)
+    if not (np.isfinite(scene).all() and np.isfinite(variance).all()):
+        raise ValueError("the restoration diverged: the prior gave values that are not finite")
+    variance = variance * settings.std_scale**2
+    floor = FAINT_NOISE if settings.finish and solver.manifest.head else settings.model_error
+    tolerance = problem.noise.levels**2 + floor**2
+    if settings.finish:
+        scene, variance = _with_observed_detail(scene, variance, problem, solver, tolerance)
+        if problem.operator.filters:
+            scene = without_rings(scene, problem)
+    residual = solver.residual(scene, problem.observed, problem.known)
+    return Finished(scene, variance, float((residual**2 / tolerance).sum()))
+
+
+def _corrected(
+    draft: Draft, problem: Problem, settings: Settings, solver: TileSolver, turn: Turn
+) -> tuple[Floats, Floats]:
+    """A scene and its variance."""
+    if not settings.finish:
+        return draft.scene, draft.variance
+    if solver.manifest.head:
+        scene, variance = np.zeros((2, *draft.scene.shape), np.float32)
+        for level_draft, share in rungs(draft, problem, solver.manifest):
+            finished, std = run_head(solver.programs, problem.operator, level_draft, turn)
+            scene += share * finished
+            variance += share * std**2
+        return scene, variance
+    # The image is D(z) plus what the decoder cannot express; the residual reveals part of it.
+    error, scale = settings.model_error, problem.operator.scale
+    share = problem.known * error**2 / (problem.noise.levels**2 + (error / scale) ** 2)
+    revealed = solver.back_project(share * draft.residual)
+    return draft.scene + revealed, smooth(draft.variance, 2) + error**2
+
+
+def _with_observed_detail(
+    scene: Floats, variance: Floats, problem: Problem, solver: TileSolver, tolerance: Floats
+) -> tuple[Floats, Floats]:
+    """Moved back towards the observation where that is the better estimate.
+
+    It is where it has next to no noise, and where more was removed than the noise explains, which
+    is detail that the prior does not know. Both hold as far as the operator loses nothing.
+    """
+    directness = 1 - information_lost(problem.operator)
+    if not directness:
+        return scene, variance
+    operator, known, levels = problem.operator, problem.known, problem.noise.levels
+    residual = solver.residual(scene, problem.observed, known)
+    inexact = 1 - exactness(levels)
+    removed = smooth((inexact * residual) ** 2 / tolerance, _NEARBY)
+    removed /= smooth(known.astype(np.float32), _NEARBY) + 1e-6
+    explained = (_MOST_REMOVED / np.maximum(removed, _MOST_REMOVED)) ** 2
+    share = known * (1 - inexact * explained) * np.float32(directness)
+    moved = solver.back_project(share * residual) if operator.filters else share * residual
+    variance = variance * (1 - operator.spread(share)) + operator.spread(share * levels**2)
+    return scene + moved, variance

@@ -1,0 +1,44 @@
+"""From what the user said of the noise, or left to be estimated, to its model."""
+
+import numpy as np
+
+from vble_rt.base.arrays import Floats, Mask
+from vble_rt.forward.noise import Noise, NoiseModel, Sensor, StatedNoise, typical_level
+from vble_rt.forward.operators import Operator
+from vble_rt.observation.blurred_noise import estimate_blurred_noise
+from vble_rt.observation.noise_level import estimate_noise
+from vble_rt.observation.shot_noise import estimate_shot_noise
+
+# Whole numbers whose noise is below both, in counts and in ranges, have nothing to remove.
+_ROUNDING, _FAINT = 0.8, 0.01
+_LOUDEST = 4.0  # in ranges; a value with more noise tells nothing either
+
+
+def noise_model(
+    stated: StatedNoise,
+    observed: Floats,
+    known: Mask,
+    operator: Operator,
+    offset: float,
+    span: float,
+    is_whole: bool,
+) -> NoiseModel:
+    """For CHW `observed`, which is the user's `(values − offset) / span`, and on that scale."""
+    if isinstance(stated, str):
+        if shot := estimate_shot_noise(observed, known, expected=stated == "poisson"):
+            return shot.typical_of(observed[known])
+        return _estimated(observed, known, operator, min(_ROUNDING / span, _FAINT) * is_whole)
+    if isinstance(stated, Sensor):
+        return stated.shot_noise(offset, span).typical_of(observed[known])
+    if isinstance(stated, np.ndarray):
+        finite = np.minimum(np.nan_to_num(stated, nan=np.inf), _LOUDEST * span)
+        levels = np.asarray(finite / span, np.float32)
+        return Noise(levels, typical_level(np.broadcast_to(levels, known.shape)[known]))
+    return Noise.even(stated / span)
+
+
+def _estimated(observed: Floats, known: Mask, operator: Operator, faintest: float) -> NoiseModel:
+    if operator.blurs:
+        return Noise.even(estimate_blurred_noise(observed, known))
+    level = estimate_noise(observed, known)
+    return Noise.even(level if level >= faintest else 0.0)
