@@ -76,13 +76,12 @@ def test_two_inputs_never_share_an_output(capsys):
 
 
 @posix_only
-@pytest.mark.parametrize("moment", ["record", "replace"])
+@pytest.mark.parametrize("moment", ["record", "link"])
 def test_a_killed_run_is_finished_by_the_next(moment):
     # Killed while the second input's files are still hidden, or when one has its name.
-    owner, calls = ("Ledger", 1) if moment == "record" else ("Path", 3)
+    owner, calls = ("Ledger", 1) if moment == "record" else ("os", 3)
     killer = f"""
 import itertools, os
-from pathlib import Path
 from vble_rt.cli.ledger import Ledger
 real, count = {owner}.{moment}, itertools.count(-{calls})
 {owner}.{moment} = lambda *given: real(*given) if next(count) else os.kill(os.getpid(), 9)

@@ -9,23 +9,36 @@ _ARCHITECTURES = (
 )
 
 
+class _Version(argparse.Action):
+    """Looks the version up only when it is asked for, as that takes longer than parsing."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"vble-rt {version('vble-rt')}")
+        parser.exit()
+
+
 def argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="vble-rt", description="Image restoration with error bars."
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
 
     def verb(name: str, summary: str, output: str | None = None) -> argparse.ArgumentParser:
         command = verbs.add_parser(name, help=summary, description=summary)
         if output:
-            command.add_argument("-o", "--output", type=Path, required=True, help=output)
+            # As typed where it may be a folder, because a Path forgets a final slash.
+            kind = str if name == "restore" else Path
+            command.add_argument("-o", "--output", type=kind, required=True, help=output)
             command.add_argument("--force", action="store_true", help="replace existing outputs")
         return command
 
     restore = verb(
         "restore",
         "deblur, denoise, enlarge or fill in images",
-        "a file; for several inputs, a folder",
+        "a file, or a folder: for several inputs, or with a final slash",
     )
     restore.add_argument(
         "inputs",

@@ -40,7 +40,8 @@ def run(options: Namespace) -> None:
             **common.solver_settings(options),
         )
     found = outcome.calibration
-    restorer.recalibrated(found).prior.save(options.output)
+    with common.output_file(options.output, options) as temporary, common.writing(options.output):
+        restorer.recalibrated(found).prior.save(temporary)
 
     print(
         f"Prior weight {found.prior_weight}, rate factor {found.rate_factor}, "

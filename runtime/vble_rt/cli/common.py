@@ -1,5 +1,6 @@
 """What the verbs share: turning arguments into objects, guarding outputs, showing progress."""
 
+import os
 import tempfile
 import warnings
 from argparse import Namespace
@@ -13,8 +14,9 @@ from tqdm import tqdm
 
 from vble_rt.backends.choice import DeviceWarning
 from vble_rt.base.arrays import Array, Mask
+from vble_rt.base.atomic import atomic_path, destination, remove_leftovers
 from vble_rt.cli.main import complain
-from vble_rt.files import read_kernel, read_levels, read_mask
+from vble_rt.files import Grid, read_kernel, read_levels, read_mask
 from vble_rt.forward.kernels import Blur, blur_kernel, is_spec
 from vble_rt.forward.noise import SHOT_FORM
 from vble_rt.restorer import Restorer
@@ -99,6 +101,10 @@ def degradation_from(options: Namespace) -> Degradation:
     return Degradation(blur, options.scale, known, noise, options.boundary, options.reduction)
 
 
+def grid_from(options: Namespace, zoom: float) -> Grid:
+    return Grid(zoom, decimated=options.reduction == "decimate")
+
+
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
     try:
@@ -107,33 +113,53 @@ def naming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from error
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name the output, and not its temporary file, in whatever its encoder raises."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    except ValueError as error:
+        raise ValueError(f"{path}: cannot be written: {error}") from error
+
+
+@contextmanager
+def output_file(path: Path, options: Namespace) -> Iterator[Path]:
+    """Where to write an output. It replaces a file only with --force, even a very recent one."""
+    with atomic_path(path, replace=options.force) as temporary:
+        yield temporary
+
+
 def check_outputs(
     outputs: Iterable[Path], inputs: Iterable[Path], options: Namespace, may_exist: bool = False
 ) -> None:
     """Refuse, before any work, an output that would destroy something or cannot be written."""
-    sources = {_identity(path) for path in (*inputs, *named_files(options).values())}
+    sources = {_identity(path) for path in (*inputs, *named_files(options).values())} - {None}
+    outputs = list(outputs)
+    folders = {parent for path in outputs for parent in destination(path).parents}
     writable = set()
     claimed = set()
     for path in outputs:
-        # `new/../a.png` does not exist until `new` is made, and then it is `a.png`.
-        real = path.resolve()
-        if real.exists() and _identity(real) in sources:
+        place = destination(path)
+        if _identity(place) in sources:
             raise ValueError(f"{path}: this is an input, and is never overwritten")
         # Folded, because some file systems ignore case.
-        if (name := str(real).casefold()) in claimed:
+        if (name := str(place).casefold()) in claimed or place in folders:
             raise ValueError(f"{path}: two outputs would share this name")
         claimed.add(name)
-        if real.exists() and not real.is_file():
+        if _identity(place) and not place.is_file():
             raise ValueError(f"{path}: this is not a file")
-        if real.exists() and not (options.force or may_exist):
+        if os.path.lexists(place) and not (options.force or may_exist):
             raise FileExistsError(f"{path}: it exists already; --force replaces it")
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        folder = next(parent for parent in place.parents if os.path.lexists(parent))
         if folder not in writable:
             try:
                 tempfile.TemporaryFile(dir=folder).close()
             except OSError as error:
                 raise OSError(f"{path}: cannot write in {folder}: {error.strerror}") from None
             writable.add(folder)
+    remove_leftovers(outputs)
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from vble_rt.base.atomic import atomic_path
 from vble_rt.cli import common
 from vble_rt.files import images_in, read_clean_picture, read_picture
 from vble_rt.scoring.evaluation import (
@@ -76,7 +75,7 @@ def run(options: Namespace) -> None:
     if options.json:
         # JSON has no NaN or infinity.
         plain = json.loads(json.dumps(rows), parse_constant=lambda _: None)
-        with atomic_path(options.json) as temporary:
+        with common.output_file(options.json, options) as temporary, common.writing(options.json):
             temporary.write_text(json.dumps(plain, indent=2) + "\n")
 
 

@@ -15,4 +15,5 @@ def run(options: Namespace) -> None:
         model = load_model(architecture, checkpoint, options.key)
     else:
         model = from_zoo(architecture, options.quality)
-    export_model(architecture, model, options.output)
+    with common.output_file(options.output, options) as temporary:
+        export_model(architecture, model, temporary)

@@ -1,13 +1,20 @@
 """Naming the files that each input of `vble-rt restore` gives."""
 
+import os
 from argparse import Namespace
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from vble_rt.files import ARRAY_SUFFIXES, images_in
+from vble_rt.files import ARRAY_SUFFIXES, SUFFIXES, images_in
 
 _MOST_SAMPLES = 1000
+_EXTRAS: dict[str, tuple[str, ...] | None] = {
+    "std": ARRAY_SUFFIXES,
+    "figure": (".png", ".jpg", ".jpeg"),
+    "report": None,
+}
+"""The options that name one more output, and the suffixes that each allows."""
 
 
 @dataclass(frozen=True)
@@ -15,13 +22,12 @@ class Job:
     source: Path
     image: Path
     samples: list[Path]
-    std: Path | None
-    figure: Path | None
-    report: Path | None
+    extras: dict[str, Path]
+    """By the option's name, for those that were given."""
 
     @property
     def outputs(self) -> list[Path]:
-        return [self.image, *self.samples, *filter(None, (self.std, self.figure, self.report))]
+        return [self.image, *self.samples, *self.extras.values()]
 
 
 def has_several_inputs(options: Namespace) -> bool:
@@ -31,32 +37,41 @@ def has_several_inputs(options: Namespace) -> bool:
 def plan_jobs(options: Namespace) -> list[Job]:
     if not 0 <= options.samples <= _MOST_SAMPLES:
         raise ValueError(f"--samples must be from 0 to {_MOST_SAMPLES}, not {options.samples}")
-    if options.std and options.std.suffix.lower() not in ARRAY_SUFFIXES:
-        raise ValueError(f"{options.std}: --std needs a format with fractions: .npy or .tif")
-    if options.figure and options.figure.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise ValueError(f"{options.figure}: --figure needs a .png or .jpg name")
+    output, extras = Path(options.output), _given_extras(options)
+    several = has_several_inputs(options)
+    is_folder = _names_a_folder(options.output, several)
     listed = (s for path in options.inputs for s in (images_in(path) if path.is_dir() else [path]))
     sources = list(dict.fromkeys(listed))
-    several = has_several_inputs(options)
-    if several and options.output.suffix and not options.output.is_dir():
-        raise ValueError(f"{options.output}: with several inputs, the output must be a folder")
     stems = Counter(source.stem.casefold() for source in sources)
 
-    def folder_of(path: Path) -> Path:
-        return path.parent if len(path.parts) > 1 else Path(options.output)
-
     def job(source: Path) -> Job:
-        image = options.output
-        if several or image.is_dir() or not image.suffix:
-            image = image / source.name
+        prefix = source.stem if stems[source.stem.casefold()] == 1 else source.name
+        image = output / source.name if is_folder else output
         kind = ".ome" if image.stem.lower().endswith(".ome") else ""
         stem = image.stem[: len(image.stem) - len(kind)]
         samples = [image.with_stem(f"{stem}-sample{n + 1}{kind}") for n in range(options.samples)]
-        prefix = source.stem if stems[source.stem.casefold()] == 1 else source.name
-        std, figure, report = (
-            folder_of(path) / f"{prefix}-{path.name}" if path and several else path
-            for path in (options.std, options.figure, options.report)
-        )
-        return Job(source, image, samples, std, figure, report)
+        prefixed = {
+            name: (path.parent if len(path.parts) > 1 else output) / f"{prefix}-{path.name}"
+            for name, path in extras.items()
+        }
+        return Job(source, image, samples, prefixed if several else extras)
 
     return [job(source) for source in sources]
+
+
+def _given_extras(options: Namespace) -> dict[str, Path]:
+    given = {name: path for name in _EXTRAS if (path := vars(options)[name])}
+    for name, path in given.items():
+        if (allowed := _EXTRAS[name]) and path.suffix.lower() not in allowed:
+            flag = name.replace("_", "-")
+            raise ValueError(f"{path}: --{flag} needs a name that ends in {', '.join(allowed)}")
+    return given
+
+
+def _names_a_folder(typed: str, several: bool) -> bool:
+    output = Path(typed)
+    if typed.endswith(("/", os.sep)) or output.is_dir() or not output.suffix:
+        return True
+    if several and output.suffix.lower() in SUFFIXES:
+        raise ValueError(f"{output}: with several inputs, the output must be a folder")
+    return several

@@ -7,6 +7,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from vble_rt.base.atomic import destination
+
 NAME = ".vble-rt.jsonl"
 
 
@@ -27,16 +29,17 @@ class Ledger:
     """A line for each output: its name, size and time, and a digest of how it was made."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / NAME
+        self._path = destination(folder / NAME)
         self._entries = set()
         for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
             # A run that is killed, or fills the disk, may leave half a line.
-            with contextlib.suppress(ValueError, TypeError):
+            with contextlib.suppress(ValueError, TypeError, RecursionError):
                 self._entries.add(tuple(json.loads(line)))
 
     def holds(self, output: Path, recipe: str) -> bool:
         """Whether `output` was made by `recipe` and has not changed since."""
-        return output.exists() and self._entry(output, output, recipe) in self._entries
+        place = destination(output)
+        return place.exists() and self._entry(output, place, recipe) in self._entries
 
     def record(self, staged: Mapping[Path, Path], recipe: str) -> None:
         """Before the outputs take their names, so that a kill in between loses no track of them."""

@@ -1,14 +1,40 @@
-"""The part of a command's kernels, mask and noise that belongs to one page of a file."""
+"""Cutting a file into the pieces that are restored in turn, each with its part of the problem."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from vble_rt.base.arrays import Array
 from vble_rt.files import Picture
 
 
+@dataclass(frozen=True)
+class Piece:
+    """What one call of `Restorer.restore` takes."""
+
+    indices: list[int]
+    """Of the file's pages."""
+    observed: Array
+    arguments: dict[str, Any]
+    """Those that depend on the file."""
+
+    def pages_of(self, restored: Array) -> Array:
+        """An array in the layout of `observed`, as pages × H × W × C."""
+        return restored.reshape(len(self.indices), *restored.shape[-3:])
+
+
+def pieces_of(picture: Picture, problem: dict[str, Any]) -> Iterator[Piece]:
+    """`problem` holds the command's `blur`, `known`, `noise` and `colour`."""
+    colour = problem["colour"] and picture.colour
+    for index in range(len(picture.pages)):
+        arguments = for_page(problem, picture, index) | {"colour": colour}
+        yield Piece([index], picture.observed(index), arguments)
+
+
 def for_page(problem: dict[str, Any], picture: Picture, index: int) -> dict[str, Any]:
-    """`blur`, `known` and `noise`. Where pages are grey, "for each band" may mean for each page."""
+    """Where pages are grey, a kernel, mask or level "for each band" may be for each page."""
 
     def share(bands: Any) -> Any:
         if picture.pages.shape[-1] > 1 or len(bands) == 1:
@@ -32,10 +58,8 @@ def for_page(problem: dict[str, Any], picture: Picture, index: int) -> dict[str,
 
 def _channel(picture: Picture, index: int) -> tuple[int, int]:
     """Which of a hyperstack's channels a page is, and how many there are."""
-    arrangement = picture.arrangement
-    if arrangement is None or "C" not in arrangement.axes:
+    names, counts = [n for n, _ in picture.stack_axes], [c for _, c in picture.stack_axes]
+    if "C" not in names:
         return 0, 1
-    sides = zip(arrangement.axes, arrangement.shape, strict=True)
-    axes, counts = zip(*(side for side in sides if side[0] not in "YXS"), strict=True)
-    place = axes.index("C")
+    place = names.index("C")
     return int(np.unravel_index(index, counts)[place]), counts[place]

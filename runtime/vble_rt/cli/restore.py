@@ -1,82 +1,37 @@
 """`vble-rt restore`"""
 
 import json
+import os
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
-
-from vble_rt.base.arrays import Array, unmasked
-from vble_rt.base.atomic import atomic_paths, remove_leftovers
+from vble_rt.base.atomic import atomic_paths, destination
 from vble_rt.cli import common
 from vble_rt.cli.jobs import Job, has_several_inputs, plan_jobs
 from vble_rt.cli.ledger import Ledger, digest
 from vble_rt.cli.main import complain
-from vble_rt.cli.pages import for_page
-from vble_rt.figure import draw_figure
-from vble_rt.files import Picture, check_writable, read_picture, write_picture
-from vble_rt.forward.noise import SHOT_FORM
-from vble_rt.result import Report, Result
+from vble_rt.cli.notes import notes_on
+from vble_rt.cli.outputs import Outputs
+from vble_rt.cli.pages import Piece, pieces_of
+from vble_rt.files import check_writable, open_picture
+from vble_rt.result import Result
 
-_SUSPECT_RESIDUAL = 1.5
-_SETTINGS = ("scale", "reduction", "boundary", "channel_axis", "bands", "keep_missing")
+_PASSED_ON = ("scale", "reduction", "boundary")
+"""Options that `Restorer.restore` takes as they are, beside the solver's."""
+_OTHER_SETTINGS = ("channel_axis", "bands", "keep_missing")
+"""The other options, files apart, that a result depends on."""
+
+Progress = Callable[[float], object]
 
 
 def run(options: Namespace) -> int:
     jobs, several = plan_jobs(options), has_several_inputs(options)
     outputs = [path for job in jobs for path in job.outputs]
     common.check_outputs(outputs, (job.source for job in jobs), options, may_exist=several)
-    problem = {
-        "blur": common.blur_from(options),
-        "known": common.known_from(options),
-        "noise": common.noise_from(options),
-    }
-    restorer = common.restorer_from(options)
-    ledger = Ledger(options.output) if several else None
-    shared_recipe = _recipe(options) if several else b""
-    remove_leftovers(outputs)
-
-    def restore(job: Job, advance: Callable[[float], object]) -> bool:
-        """False if the job was finished already."""
-        recipe = digest(shared_recipe, job.source) if ledger else ""
-        if ledger and not options.force:
-            absent = [path for path in job.outputs if not ledger.holds(path, recipe)]
-            if not absent:
-                return False
-            if foreign := next(filter(Path.exists, absent), None):
-                raise FileExistsError(
-                    f"{foreign}: it exists, and is not this input's result with these settings; "
-                    "--force replaces it"
-                )
-        picture = read_picture(job.source, options.channel_axis)
-        check_writable(job.image, picture, options.scale)
-        results: list[Result] = []
-        for index in range(len(picture.pages)):
-            with common.naming(job.source):
-                result = restorer.restore(
-                    picture.page(index),
-                    **for_page(problem, picture, index),
-                    scale=options.scale,
-                    reduction=options.reduction,
-                    boundary=options.boundary,
-                    colour=not options.bands and picture.colour,
-                    sampling=bool(job.samples),
-                    progress=lambda done: advance((len(results) + done) / len(picture.pages)),
-                    **common.solver_settings(options),
-                )
-            results.append(result)
-        with atomic_paths(job.outputs) as staged:
-            _write(job, staged, picture, results, options)
-            if ledger:
-                ledger.record(staged, recipe)
-        for note in _notes([result.report for result in results], options):
-            complain(f"{job.source}: note: {note}")
-        return True
+    runner = _Runner(options, Ledger(Path(options.output)) if several else None)
 
     def advance(index: int, done: float) -> None:
         bar.update(index + done - bar.n)
@@ -85,7 +40,7 @@ def run(options: Namespace) -> int:
     with common.progress_bar(len(jobs), bar_format="{l_bar}{bar}| {remaining} left") as bar:
         for index, job in enumerate(jobs):
             try:
-                if not restore(job, partial(advance, index - skipped)):
+                if not runner.run(job, partial(advance, index - skipped)):
                     # Counted as done at once, it would spoil the estimate of the time left.
                     skipped, bar.total = skipped + 1, bar.total - 1
             except (ValueError, OSError, MemoryError) as error:
@@ -101,63 +56,76 @@ def run(options: Namespace) -> int:
     return 1 if failed else 0
 
 
-def _notes(reports: list[Report], options: Namespace) -> Iterator[str]:
-    worst = max(reports, key=lambda report: report.residual)
-    if worst.residual > _SUSPECT_RESIDUAL:
-        yield (
-            f"the result misses the input by {worst.residual:.1f} times the noise "
-            f"({worst.noise:.3g}); check --noise and --blur, and mask any bad pixels"
-        )
-    if options.method == "map-z" and (options.std or options.samples or options.figure):
-        yield "MAP-z fits no posterior, so its error bars and samples are not to be trusted"
-    if options.noise == "poisson" and not all(report.noise_gain for report in reports):
-        yield (
-            "too little of the image is smooth and bright to measure shot noise, so one level was "
-            f"used; give --noise {SHOT_FORM}"
-        )
+class _Runner:
+    """Restores one file after another with the command's problem and settings."""
+
+    def __init__(self, options: Namespace, ledger: Ledger | None) -> None:
+        self._options, self._ledger = options, ledger
+        self._problem = {
+            "blur": common.blur_from(options),
+            "known": common.known_from(options),
+            "noise": common.noise_from(options),
+            "colour": not options.bands,
+        }
+        self._settings = {name: vars(options)[name] for name in _PASSED_ON}
+        self._settings |= common.solver_settings(options)
+        self._restorer = common.restorer_from(options)
+        self._shared_recipe = _recipe(options) if ledger else b""
+
+    def run(self, job: Job, progress: Progress) -> bool:
+        """False if the job was finished already."""
+        options = self._options
+        recipe = digest(self._shared_recipe, job.source) if self._ledger else ""
+        replaceable = job.outputs if options.force else self._finished(job, recipe)
+        if not options.force and replaceable == job.outputs:
+            return False
+        reports = []
+        with open_picture(job.source, options.channel_axis) as picture:
+            check_writable(job.image, picture, options.scale)
+            with atomic_paths(job.outputs, replaceable) as staged:
+                outputs, done = Outputs(job, staged, picture, options), 0.0
+                for piece in pieces_of(picture, self._problem):
+                    share = len(piece.indices) / len(picture.pages)
+                    result = self._restore(job, piece, partial(_part, progress, done, share))
+                    outputs.add(piece, result)
+                    reports.append(result.report)
+                    done += share
+                    del result  # or two would be in memory at once
+                outputs.finish()
+                if self._ledger:
+                    self._ledger.record(staged, recipe)
+        for note in notes_on(reports, options):
+            complain(f"{job.source}: note: {note}")
+        return True
+
+    def _finished(self, job: Job, recipe: str) -> list[Path]:
+        """The outputs that an earlier run made just as this one would. Any other is refused."""
+        finished = [p for p in job.outputs if self._ledger and self._ledger.holds(p, recipe)]
+        for path in job.outputs:
+            if path not in finished and os.path.lexists(destination(path)):
+                raise FileExistsError(
+                    f"{path}: it exists, and is not this input's result with these settings; "
+                    "--force replaces it"
+                )
+        return finished
+
+    def _restore(self, job: Job, piece: Piece, progress: Progress) -> Result:
+        arguments = self._settings | piece.arguments
+        with common.naming(job.source):
+            return self._restorer.restore(
+                piece.observed, **arguments, sampling=bool(job.samples), progress=progress
+            )
+
+
+def _part(progress: Progress, start: float, share: float, done: float) -> None:
+    progress(start + share * done)
 
 
 def _recipe(options: Namespace) -> bytes:
     """Everything but the input that a result depends on."""
-    settings = {name: vars(options)[name] for name in _SETTINGS} | common.solver_settings(options)
+    settings = {name: vars(options)[name] for name in (*_PASSED_ON, *_OTHER_SETTINGS)}
+    settings |= common.solver_settings(options)
     named = common.named_files(options)
     for name in common.FILE_OPTIONS:
         settings[name] = digest(named[name]) if name in named else vars(options).get(name)
     return json.dumps([version("vble-rt"), settings]).encode()
-
-
-def _write(
-    job: Job, staged: dict[Path, Path], picture: Picture, results: list[Result], options: Namespace
-) -> None:
-    @contextmanager
-    def file(path: Path) -> Iterator[Path]:
-        try:
-            yield staged[path]
-        except OSError as error:
-            raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-
-    def emptied(page: Array, index: int) -> Array:
-        missing = ~np.isfinite(unmasked(picture.page(index)))
-        return np.where(missing.repeat(options.scale, 0).repeat(options.scale, 1), np.nan, page)
-
-    def write(path: Path, pages: list[Array], like: Picture) -> None:
-        if options.keep_missing:
-            pages = [emptied(page, index) for index, page in enumerate(pages)]
-        with file(path) as temporary:
-            stacked = np.stack(pages) if len(pages) > 1 else pages[0][None]
-            write_picture(temporary, stacked, like, options.scale)
-
-    write(job.image, [result.image for result in results], picture)
-    for index, path in enumerate(job.samples):
-        write(path, [result.sample(index) for result in results], picture)
-    if job.std:
-        write(job.std, [result.std for result in results], picture.for_std())
-    if job.figure:
-        with file(job.figure) as temporary:
-            draw_figure(picture.page(0), results[0].image, results[0].std).save(temporary)
-    if job.report:
-        reports = [asdict(result.report) for result in results]
-        with file(job.report) as temporary:
-            temporary.write_text(
-                json.dumps(reports if reports[1:] else reports[0], indent=2) + "\n"
-            )

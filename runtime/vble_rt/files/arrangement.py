@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from vble_rt.base.arrays import Array
+from vble_rt.files.stacks import Pages
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,21 @@ class Arrangement:
     def pages_shape(self) -> tuple[int, int, int, int]:
         height, width = (self.shape[self.axes.index(name)] for name in "YX")
         bands = 1 if self.band_axis is None else self.shape[self.band_axis]
-        count = math.prod(self.shape[axis] for axis in self._order[: -len(self._page_axes)])
+        count = math.prod(size for _, size in self.stack_axes)
         return count, height, width, bands
+
+    @property
+    def stack_axes(self) -> list[tuple[str, int]]:
+        """The name and size of each axis that counts pages, the slowest first."""
+        return [(self.axes[a], self.shape[a]) for a in self._order[: -len(self._page_axes)]]
+
+    @property
+    def one_page(self) -> Arrangement | None:
+        """The axes of a single page, if the array keeps each page in one piece."""
+        first = len(self.stack_axes)
+        if min(self._page_axes) < first:
+            return None
+        return Arrangement(self.axes[first:], self.shape[first:])
 
     def to_pages(self, array: Array) -> Array:
         return array.reshape(self.shape).transpose(self._order).reshape(self.pages_shape)
@@ -38,7 +53,13 @@ class Arrangement:
         sizes = [fitted.shape[axis] for axis in fitted._order]
         return pages.reshape(sizes).transpose(np.argsort(fitted._order))
 
-    def fitted_to(self, pages: Array) -> Arrangement:
+    def parts(self, pages: Pages) -> Iterator[Array]:
+        """`from_pages` in consecutive parts, which are single pages where the axes allow it."""
+        if one := self.one_page:
+            return (one.from_pages(page[None]) for page in pages)
+        return iter([self.from_pages(np.asarray(pages))])
+
+    def fitted_to(self, pages: Pages) -> Arrangement:
         """These axes for pages of another size, or without their alpha."""
         axes, shape, band = list(self.axes), list(self.shape), self.band_axis
         for axis, size in zip(self._page_axes, pages.shape[1:], strict=False):

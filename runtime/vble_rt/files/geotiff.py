@@ -1,4 +1,4 @@
-"""GeoTIFF's tags, moved to a finer or coarser grid with the same top left corner."""
+"""GeoTIFF's tags, moved to a finer or coarser grid."""
 
 import math
 from typing import Any
@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from vble_rt.base.arrays import Array
+from vble_rt.files.grid import Grid
 
 NODATA = 42113
 _SCALE, _TIEPOINTS, _TRANSFORM, _RPC = 33550, 33922, 34264, 50844
@@ -35,12 +36,12 @@ def nodata(geo: dict[int, Any], kind: np.dtype[Any]) -> float | None:
     return int(value) if value.is_integer() and limits.min <= value <= limits.max else None
 
 
-def tags(geo: dict[int, Any], zoom: float, is_std: bool) -> list[tuple[int, str, int, Any, bool]]:
+def tags(geo: dict[int, Any], grid: Grid, is_std: bool) -> list[tuple[int, str, int, Any, bool]]:
     """In the form of tifffile's `extratags`."""
     numbers = {tag: np.array(geo[tag], TAGS[tag]).ravel() for tag in geo if TAGS[tag] != "s"}
     texts = {tag: geo[tag] for tag in geo if TAGS[tag] == "s"}
-    if zoom != 1:
-        _zoom(numbers, zoom)
+    if grid.zoom != 1:
+        _move(numbers, grid)
     if _METADATA in texts:
         texts[_METADATA] = _fresh_metadata(texts[_METADATA], is_std)
     if is_std:
@@ -51,12 +52,13 @@ def tags(geo: dict[int, Any], zoom: float, is_std: bool) -> list[tuple[int, str,
     ]
 
 
-def _zoom(numbers: dict[int, Array], zoom: float) -> None:
+def _move(numbers: dict[int, Array], grid: Grid) -> None:
+    zoom = grid.zoom
     keys = numbers.get(_KEYS, np.zeros(0))
     entries = keys[4 : len(keys) // 4 * 4].reshape(-1, 4).tolist()
     # Raster coordinates count from the first pixel's corner, or for points from its centre.
     origin = 0.5 if [_RASTER_TYPE, 0, 1, _PIXEL_IS_POINT] in entries else 0
-    shift = origin / zoom - origin  # old coordinate = new / zoom + shift
+    shift = grid.to_input(origin) - origin  # old coordinate = new / zoom + shift
     if _TIEPOINTS in numbers:
         points = numbers[_TIEPOINTS].reshape(-1, 6)
         if len(points) == 1 and _SCALE in numbers:
@@ -72,7 +74,7 @@ def _zoom(numbers: dict[int, Array], zoom: float) -> None:
         matrix[:, 3] += shift * (matrix[:, 0] + matrix[:, 1])
         matrix[:, :2] /= zoom
     if _RPC in numbers:  # the offsets and scales of line and sample, which count from centres
-        numbers[_RPC][2:4] = (numbers[_RPC][2:4] + 0.5) * zoom - 0.5
+        numbers[_RPC][2:4] = grid.to_output(numbers[_RPC][2:4] + 0.5) - 0.5
         numbers[_RPC][7:9] *= zoom
 
 

@@ -1,13 +1,20 @@
 """Choosing the reader or writer for an image file."""
 
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from vble_rt.base.arrays import Array
 from vble_rt.files import npy, photos, tiff_reader, tiff_writer
+from vble_rt.files.grid import Grid
 from vble_rt.files.guards import reading
 from vble_rt.files.picture import Picture
+from vble_rt.files.samples import to_samples
+from vble_rt.files.stacks import Pages, Spool
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 ARRAY_SUFFIXES = (".npy", *TIFF_SUFFIXES)  # these hold any type, channel count and page count
@@ -21,20 +28,32 @@ def images_in(folder: Path) -> list[Path]:
     found = sorted(
         path
         for path in folder.iterdir()
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
+        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
     )
     if not found:
         raise ValueError(f"{folder}: no images in this folder")
     return found
 
 
+@contextmanager
+def open_picture(path: Path, channel_axis: int | None = None) -> Iterator[Picture]:
+    """Inside the block, a stack's pages are read from the file as they are asked for."""
+    with ExitStack() as kept_open:
+        with reading(path):
+            with path.open("rb") as file:
+                is_tiff = file.read(4) in _TIFF_SIGNATURES
+            if path.suffix.lower() == ".npy":
+                picture = npy.read(path, channel_axis)
+            else:
+                picture = tiff_reader.read(path, kept_open) if is_tiff else photos.read(path)
+        yield picture
+
+
 def read_picture(path: Path, channel_axis: int | None = None) -> Picture:
-    with reading(path):
-        if path.suffix.lower() == ".npy":
-            return npy.read(path, channel_axis)
-        with path.open("rb") as file:
-            is_tiff = file.read(4) in _TIFF_SIGNATURES
-        return tiff_reader.read(path) if is_tiff else photos.read(path)
+    """With all its pages in memory."""
+    with open_picture(path, channel_axis) as picture:
+        alpha = None if picture.alpha is None else np.asarray(picture.alpha)
+        return replace(picture, pages=np.asarray(picture.pages), alpha=alpha)
 
 
 def check_writable(path: Path, picture: Picture, zoom: float = 1) -> None:
@@ -56,18 +75,45 @@ def check_writable(path: Path, picture: Picture, zoom: float = 1) -> None:
         raise ValueError(f"{path}: this format cannot hold a side over {longest} pixels; use .png")
 
 
-def write_picture(path: Path, pages: Array, like: Picture, zoom: float = 1) -> None:
-    """Write `pages` in `like`'s sample type; `.npy` gets them as they are, without alpha.
+class PictureWriter:
+    """Takes values for each of `like`'s pages, in any order, and writes the file after the last.
 
-    `zoom` is output pixels per input pixel. The two grids share their top left corner.
+    They get `like`'s sample type and alpha, except in `.npy`. Until the last has come, a stack's
+    pages wait in a scratch file beside `path`.
     """
-    suffix = path.suffix.lower()
-    if suffix == ".npy":
-        npy.write(path, like.as_saved(pages))
-    elif suffix in TIFF_SUFFIXES:
-        tiff_writer.write(path, pages, like, zoom)
-    else:
-        photos.write(path, pages, like, zoom)
+
+    def __init__(self, path: Path, like: Picture, grid: Grid) -> None:
+        self._path, self._like, self._grid = path, like, grid
+        self._suffix = path.suffix.lower()
+        self._awaited = len(like.pages)
+        self._spool: Spool | None = None
+
+    def put(self, index: int, page: Array) -> None:
+        if self._suffix != ".npy":
+            page = to_samples(page, self._like, index, self._grid)
+        if len(self._like.pages) == 1:
+            self._write(page[None])
+            return
+        if self._spool is None:
+            scratch = self._path.with_name(f".pages-{secrets.token_hex(6)}")
+            self._spool = Spool(scratch, len(self._like.pages), page)
+        self._spool.put(index, page)
+        self._awaited -= 1
+        if not self._awaited:
+            self._write(self._spool.pages)
+            self._spool.path.unlink()
+
+    def _write(self, samples: Pages) -> None:
+        is_tiff = self._suffix in TIFF_SUFFIXES
+        module = npy if self._suffix == ".npy" else tiff_writer if is_tiff else photos
+        module.write(self._path, samples, self._like, self._grid)
+
+
+def write_picture(path: Path, pages: Pages, like: Picture, zoom: float = 1) -> None:
+    """All pages at once. `zoom` is output pixels for each input pixel."""
+    writer = PictureWriter(path, like, Grid(zoom))
+    for index, page in enumerate(pages):
+        writer.put(index, page)
 
 
 def read_clean_picture(path: Path, channel_axis: int | None = None) -> Picture:

@@ -50,7 +50,7 @@ def _read_numbers(path: Path) -> Array | None:
 
 
 def _distinct_bands(path: Path) -> Array:
-    pages = read_picture(path).pages
+    pages = np.asarray(read_picture(path).pages)
     tolerance = _LOSSY_TINT * pages.max() if path.suffix.lower() in _LOSSY_SUFFIXES else 0
     if tolerance and np.ptp(pages, axis=-1).max() <= tolerance:
         pages = pages.mean(-1, keepdims=True)
@@ -66,11 +66,11 @@ def _distinct_bands(path: Path) -> Array:
 
 def _whiteness(path: Path) -> Array:
     picture = read_picture(path)
-    levels: Array = picture.pages.max(-1)
+    levels: Array = np.max(picture.pages, -1)
     if picture.white_is_zero:
         levels = (levels.max() or 1) - levels
-    if picture.alpha is not None and picture.alpha.min() < picture.alpha.max():
-        if levels[picture.alpha[..., 0] > 0].max() == 0:
+    if picture.alpha is not None and np.ptp(alpha := np.asarray(picture.alpha)[..., 0]):
+        if levels[alpha > 0].max() == 0:
             raise ValueError(f"{path}: the mask is black on transparent; paint it white")
-        levels = levels * (picture.alpha[..., 0] / picture.alpha.max())
+        levels = levels * (alpha / alpha.max())
     return levels if len(levels) > 1 else levels[0]

@@ -8,9 +8,13 @@ import numpy as np
 import tifffile
 
 from vble_rt.base.arrays import Array
+from vble_rt.files.grid import Grid
+from vble_rt.files.picture import Resolution, TiffStyle
+from vble_rt.files.stacks import Pages
 
 _IMAGEJ_VALUE_KEYS = ("min", "max", "cf", "c0", "c1", "c2", "c3", "c4", "vunit", "zeroclip")
 _OME_FLOATS = {"float32": "float", "float64": "double"}
+_MICRONS = {"nm": 1e-3, "µm": 1, "um": 1, "micron": 1, "mm": 1e3, "cm": 1e4, "m": 1e6}
 _OME_PYRAMID = "openmicroscopy.org/PyramidResolution"
 
 
@@ -19,12 +23,12 @@ def is_lookup_table(colormap: Array) -> bool:
     return bool(np.abs(np.diff(colormap[:, 1:-1].astype(int))).max() <= 2**13)
 
 
-def imagej_description(text: str, zoom: float, is_std: bool) -> bytes:
+def imagej_description(text: str, grid: Grid, is_std: bool) -> bytes:
     lines = []
     for line in text.splitlines():
         key, _, value = line.partition("=")
         if key in ("xorigin", "yorigin"):  # in pixels
-            lines.append(f"{key}={float(value) * zoom}\n")
+            lines.append(f"{key}={grid.to_output(float(value))}\n")
         elif not (is_std and key in _IMAGEJ_VALUE_KEYS):
             lines.append(f"{line}\n")
     return "".join(lines).encode()
@@ -46,7 +50,31 @@ def ome_sizes(xml: str) -> list[tuple[int, int, int]]:
     return [(t * z * c, y, x) for t, z, c, y, x in sizes]
 
 
-def ome_xml(xml: str, samples: Array, zoom: float) -> bytes:
+def voxel_size(
+    style: TiffStyle, resolution: Resolution | None
+) -> tuple[float, float, float] | None:
+    """Along Z, Y and X, in the unit of X."""
+    if style.ome:
+        pixels = _named(minidom.parseString(style.ome), "Pixels")[0]
+        sizes = [pixels.getAttribute(f"PhysicalSize{axis}") for axis in "ZYX"]
+        units = [pixels.getAttribute(f"PhysicalSize{axis}Unit") or "µm" for axis in "ZYX"]
+    elif style.imagej and resolution:
+        fields = dict(line.partition("=")[::2] for line in style.imagej.splitlines())
+        sizes = [fields.get("spacing", ""), str(1 / resolution.y), str(1 / resolution.x)]
+        units = [fields.get(f"{axis}unit", fields.get("unit", "")) for axis in ("z", "y", "")]
+    else:
+        return None
+    try:
+        z, y, x = (
+            float(size) * (1 if unit == units[-1] else _MICRONS[unit] / _MICRONS[units[-1]])
+            for size, unit in zip(sizes, units, strict=True)
+        )
+    except (ValueError, KeyError):
+        return None
+    return z, y, x
+
+
+def ome_xml(xml: str, samples: Pages, zoom: float) -> bytes:
     """`xml` for one new file that holds `samples`, pages × H × W × C, in order."""
     document = minidom.parseString(xml)
     _drop_attribute(_named(document, "OME")[0], "UUID")

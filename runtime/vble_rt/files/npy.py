@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from vble_rt.base.arrays import Array
+from vble_rt.files.grid import Grid
 from vble_rt.files.guards import check_claim
 from vble_rt.files.picture import Picture
 from vble_rt.files.samples import byte_chunks
+from vble_rt.files.stacks import Pages
 
 
 def read_array(path: Path) -> Array:
@@ -32,12 +34,14 @@ def read(path: Path, channel_axis: int | None) -> Picture:
     return Picture(page[None], channel_axis=channel_axis)
 
 
-def write(path: Path, array: Array) -> None:
+def write(path: Path, pages: Pages, like: Picture, grid: Grid) -> None:
+    axes = like.array_axes.fitted_to(pages)
     # numpy.save writes a strided array one value at a time, and can miss a full disk.
-    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    header = {"descr": pages.dtype.str, "fortran_order": False, "shape": axes.shape}
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)  # type: ignore[no-untyped-call]
-        file.writelines(byte_chunks(array))
+        for part in axes.parts(pages):
+            file.writelines(byte_chunks(part))
 
 
 def _channel_axis(shape: tuple[int, ...]) -> int:

@@ -16,9 +16,10 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from vble_rt.base.arrays import Array
 from vble_rt.base.layout import MAX_PIXELS, check_size
 from vble_rt.files import exif
+from vble_rt.files.grid import Grid
 from vble_rt.files.guards import check_claim
 from vble_rt.files.picture import Picture, Resolution, split_alpha
-from vble_rt.files.samples import to_samples
+from vble_rt.files.stacks import Pages
 
 # The lossless formats use their quickest settings: a codec's call cannot be interrupted.
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -69,12 +70,12 @@ def read(path: Path) -> Picture:
     )
 
 
-def write(path: Path, pages: Array, like: Picture, zoom: float) -> None:
+def write(path: Path, samples: Pages, like: Picture, grid: Grid) -> None:
     name = Image.registered_extensions()[path.suffix.lower()]
-    pixels = to_samples(pages, like, zoom)[0]
+    pixels = samples[0]
     if like.white_is_zero:
         np.invert(pixels[..., 0], out=pixels[..., 0])
-    options = _SAVE_OPTIONS[name] | _metadata(name, pixels, like, zoom)
+    options = _SAVE_OPTIONS[name] | _metadata(name, pixels, like, grid.zoom)
     parts: list[bytes | memoryview]
     if pixels.dtype == np.uint16:
         # libpng writes no metadata, so it gets the chunks that Pillow writes for one pixel.
@@ -87,7 +88,6 @@ def write(path: Path, pages: Array, like: Picture, zoom: float) -> None:
         parts = [data[:_PNG_HEADER_END], chunks, data[_PNG_HEADER_END:]]
     else:
         image = Image.fromarray(pixels if pixels.shape[-1] > 1 else pixels[..., 0])
-        del pixels  # Pillow has its own copy
         parts = [_encode(image, name, options)]
     with path.open("wb") as file:
         file.writelines(parts)

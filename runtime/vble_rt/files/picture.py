@@ -10,6 +10,7 @@ import numpy as np
 
 from vble_rt.base.arrays import Array
 from vble_rt.files.arrangement import Arrangement
+from vble_rt.files.stacks import Pages, viewed
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,9 @@ class TiffStyle:
 
 @dataclass(frozen=True)
 class Picture:
-    pages: Array
+    pages: Pages
     """Pages × H × W × C."""
-    alpha: Array | None = None
+    alpha: Pages | None = None
     """Pages × H × W × 1."""
     colour: bool | str = "auto"
     channel_axis: int | None = -1
@@ -63,6 +64,8 @@ class Picture:
     icc_profile: bytes | None = None
     exif: bytes | None = None
     resolution: Resolution | None = None
+    voxel_size: tuple[float, float, float] | None = None
+    """Along Z, Y and X in one unit, if the file states it."""
     tiff: TiffStyle | None = None
     is_std: bool = False
 
@@ -74,6 +77,24 @@ class Picture:
     def white_is_zero(self) -> bool:
         return self.tiff is not None and self.tiff.photometric == 0
 
+    @property
+    def is_photograph(self) -> bool:
+        """Whether the values may be encoded for display: they have 8 bits or a colour profile."""
+        return self.pages.dtype == np.uint8 or self.icc_profile is not None
+
+    @property
+    def stack_axes(self) -> list[tuple[str, int]]:
+        """The name and size of each axis that counts pages. Q is an axis of unknown meaning."""
+        return self.arrangement.stack_axes if self.arrangement else [("Q", len(self.pages))]
+
+    def volumes(self) -> list[list[int]]:
+        """The pages of each Z stack. With no Z axis, an axis of unknown meaning stands in."""
+        names, sizes = "".join(n for n, _ in self.stack_axes), [s for _, s in self.stack_axes]
+        indices = np.arange(len(self.pages)).reshape(sizes)
+        depth = next((names.rindex(name) for name in "ZQI" if name in names), None)
+        runs = indices[..., None] if depth is None else np.moveaxis(indices, depth, -1)
+        return [run.tolist() for run in runs.reshape(-1, runs.shape[-1])]
+
     def page(self, index: int) -> Array:
         """H×W×C. If the file has a nodata value, a masked array that hides it."""
         page: Array = self.pages[index]
@@ -82,6 +103,19 @@ class Picture:
         missing = np.isnan(page) if math.isnan(self.nodata) else page == self.nodata
         masked: Array = page.view(np.ma.MaskedArray)
         masked.mask = missing  # type: ignore[attr-defined]
+        return masked
+
+    def observed(self, index: int) -> Array:
+        """`page`, with the colour under transparent pixels hidden too, as it is not data."""
+        page = self.page(index)
+        if self.alpha is None:
+            return page
+        transparent = self.alpha[index] == 0
+        # Some programs leave an alpha channel that they do not use at 0.
+        if transparent.all() or not transparent.any():
+            return page
+        masked: Array = page.view(np.ma.MaskedArray)
+        masked.mask = getattr(page, "mask", False) | transparent.repeat(page.shape[-1], -1)  # type: ignore[attr-defined]
         return masked
 
     def for_std(self) -> Picture:
@@ -106,20 +140,23 @@ class Picture:
             is_std=True,
         )
 
-    def as_saved(self, pages: Array) -> Array:
-        """`pages` in the layout of the file's own array."""
+    @property
+    def array_axes(self) -> Arrangement:
+        """The layout of the file's own array."""
         if self.arrangement is not None:
-            return self.arrangement.from_pages(pages)
-        if self.channel_axis is None:
-            pages = pages[..., 0]
-        else:
-            pages = np.moveaxis(pages, -1, self.channel_axis % 3 + 1)
-        return pages if len(pages) > 1 else pages[0]
+            return self.arrangement
+        axes = list("YX")
+        if self.channel_axis is not None:
+            axes.insert(self.channel_axis % 3, "S")
+        names = "Q" * (len(self.pages) > 1) + "".join(axes)
+        return Arrangement(names, tuple(self.pages.shape["QYXS".index(name)] for name in names))
 
 
 def float_type(kind: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float64 if kind.kind == "f" and kind.itemsize >= 8 else np.float32)
 
 
-def split_alpha(pixels: Array, has_alpha: bool) -> tuple[Array, Array | None]:
-    return (pixels[..., :-1], pixels[..., -1:]) if has_alpha else (pixels, None)
+def split_alpha(pixels: Pages, has_alpha: bool) -> tuple[Pages, Pages | None]:
+    if not has_alpha:
+        return pixels, None
+    return viewed(pixels, lambda p: p[..., :-1]), viewed(pixels, lambda p: p[..., -1:])

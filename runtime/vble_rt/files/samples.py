@@ -4,39 +4,38 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from vble_rt.base.arrays import Array
+from vble_rt.files.grid import Grid
 from vble_rt.files.picture import Picture, float_type
 
 _CHUNK_VALUES = 2**18
 
 
-def to_samples(pages: Array, like: Picture, zoom: float, planar: bool = False) -> Array:
-    """`pages` in `like`'s type, with its alpha as a last channel. `planar` orders the memory."""
+def to_samples(page: Array, like: Picture, index: int, grid: Grid) -> Array:
+    """H×W×C values in `like`'s type, with the alpha of its page `index` as a last channel."""
     kind = like.pages.dtype.newbyteorder("=")
     if kind.kind not in "iu":
         kind = float_type(kind)
-        if pages.dtype == kind and like.alpha is None and like.nodata is None:
-            return pages
-    count, height, width, bands = pages.shape
+        if page.dtype == kind and like.alpha is None and like.nodata is None:
+            return page
+    height, width, bands = page.shape
     channels = bands + (like.alpha is not None)
-    if planar:
-        samples = np.moveaxis(np.empty((count, channels, height, width), kind), 1, -1)
+    if like.tiff and like.tiff.planar:
+        samples = np.moveaxis(np.empty((channels, height, width), kind), 0, -1)
     else:
-        samples = np.empty((count, height, width, channels), kind)
-    source_rows = _nearest(height, like.pages.shape[1], zoom)
-    source_columns = _nearest(width, like.pages.shape[2], zoom)
+        samples = np.empty((height, width, channels), kind)
+    if like.alpha is not None:
+        samples[..., bands] = _resized(like.alpha[index][..., 0], height, width, grid)
     step = max(1, _CHUNK_VALUES // (width * bands))
-    for index in range(count):
-        for top in range(0, height, step):
-            rows = slice(top, top + step)
-            values = _convert(pages[index, rows], kind, like.nodata)
-            if like.alpha is not None:
-                alpha = like.alpha[index, source_rows[rows]][:, source_columns]
-                samples[index, rows, :, bands:] = alpha
-                if like.premultiplied and kind.kind != "f":
-                    values = np.minimum(values, alpha)  # more would glow where it is transparent
-            samples[index, rows, :, :bands] = values
+    for top in range(0, height, step):
+        rows = slice(top, top + step)
+        values = _convert(page[rows], kind, like.nodata)
+        if like.premultiplied:  # more colour than alpha would glow where it is transparent
+            alpha = samples[rows, :, bands:]
+            values = values * (alpha > 0) if kind.kind == "f" else np.minimum(values, alpha)
+        samples[rows, :, :bands] = values
     return samples
 
 
@@ -52,8 +51,16 @@ def byte_chunks(array: Array) -> Iterator[bytes]:
             yield from byte_chunks(part)
 
 
-def _nearest(new: int, old: int, zoom: float) -> Array:
-    return np.asarray(np.minimum((np.arange(new) + 0.5) / zoom, old - 1), np.intp)
+def _resized(alpha: Array, height: int, width: int, grid: Grid) -> Array:
+    """Enlarged bicubically, or reduced by picking the nearest pixels."""
+    if grid.zoom <= 1:
+        rows, columns = (grid.to_input(np.arange(n) + 0.5).astype(int) for n in (height, width))
+        return alpha[np.ix_(rows, columns)]
+    # Padded, because a decimated grid reaches past the input's last pixel.
+    padded = Image.fromarray(np.pad(alpha.astype(np.float32), 1, "edge"))
+    left, top, right, bottom = (grid.to_input(float(edge)) + 1 for edge in (0, 0, width, height))
+    enlarged = padded.resize((width, height), Image.Resampling.BICUBIC, (left, top, right, bottom))
+    return _convert(np.clip(enlarged, alpha.min(), alpha.max()), alpha.dtype, None)
 
 
 def _convert(values: Array, kind: np.dtype[Any], nodata: float | None) -> Array:

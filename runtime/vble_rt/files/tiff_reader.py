@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 from vble_rt.base.arrays import Array
 from vble_rt.files import exif, geotiff, microscopy, photos
 from vble_rt.files.arrangement import Arrangement
-from vble_rt.files.guards import check_claim
+from vble_rt.files.guards import check_claim, reading
 from vble_rt.files.picture import Picture, Resolution, TiffStyle, split_alpha
+from vble_rt.files.stacks import LazyPages, Pages, viewed
 
 _KEPT_COMPRESSIONS = (
     COMPRESSION.NONE,
@@ -28,8 +29,9 @@ _KEPT_COMPRESSIONS = (
 _NARROWEST_PAGE = 16
 
 
-def read(path: Path) -> Picture:
-    with _log_checked(), tifffile.TiffFile(path) as tiff:
+def read(path: Path, kept_open: ExitStack) -> Picture:
+    with _log_checked():
+        tiff = kept_open.enter_context(tifffile.TiffFile(path))
         series = _image_series(tiff)
         page = series[0].keyframe
         arrangement = _arrangement(series)
@@ -40,10 +42,10 @@ def read(path: Path) -> Picture:
         style = _style(tiff, series[0])
         orientation = int(page.tags.valueof("Orientation", 1))
         if _holds_values(page, style):
-            pixels = arrangement.to_pages(_decode(series))
+            pixels = _pages(path, series, arrangement)
             if style.geo or style.imagej or style.ome:  # their readers ignore the tag
                 style, orientation = replace(style, orientation=orientation), 1
-            pixels = exif.upright(pixels, orientation)
+            pixels = viewed(pixels, lambda pages: exif.upright(pages, orientation))
         else:
             pixels, arrangement, style = _as_shown(path, series, style)
         has_alpha = style.extra_samples[-1:] in ((1,), (2,)) and "S" in arrangement.axes
@@ -68,6 +70,7 @@ def read(path: Path) -> Picture:
             icc_profile=None if is_converted else page.iccprofile,
             exif=exif.from_texts({t: v.encode() for t, v in texts.items() if isinstance(v, str)}),
             resolution=resolution,
+            voxel_size=microscopy.voxel_size(style, resolution),
             tiff=style,
         )
 
@@ -126,13 +129,28 @@ def _is_sliver(shape: tuple[int, ...]) -> bool:
     return shape[2] <= min(_NARROWEST_PAGE, shape[0] // 4, shape[1] // 4)
 
 
-def _decode(series: list[Any]) -> Array:
-    if len(series) == 1:
-        return np.asarray(series[0].asarray())
-    array = np.empty((len(series), *series[0].shape), series[0].dtype)
-    for index, part in enumerate(series):
-        array[index] = part.asarray()
-    return array
+def _pages(path: Path, series: list[Any], arrangement: Arrangement) -> Pages:
+    """Left in the file, if it holds a stack in which each page can be read alone."""
+    first, shape, one = series[0], arrangement.pages_shape, arrangement.one_page
+    size, run = math.prod(shape[1:]), shape[0] // len(series)
+    is_stored_by_page = first.dataoffset is not None or first.keyframe.size == size
+    if shape[0] == 1 or one is None or not is_stored_by_page:
+        parts = [part.asarray() for part in series]
+        return arrangement.to_pages(np.stack(parts) if parts[1:] else parts[0])
+
+    def load(index: int) -> Array:
+        part, place = series[index // run], index % run
+        with reading(path), _log_checked():
+            if part.dataoffset is None:
+                return one.to_pages(part[place].asarray())[0]
+            # A large ImageJ stack lists only its first page, and the others follow it.
+            part.parent.filehandle.seek(part.dataoffset + place * size * part.dtype.itemsize)
+            values = part.parent.filehandle.read_array(
+                part.parent.byteorder + part.dtype.char, size
+            )
+            return one.to_pages(values)[0]
+
+    return LazyPages(shape, first.dtype, load)
 
 
 def _style(tiff: tifffile.TiffFile, series: Any) -> TiffStyle:
@@ -197,12 +215,12 @@ def _as_shown(
     return pixels, Arrangement("".join(axes), shape), style
 
 
-def _mask_as_alpha(tiff: tifffile.TiffFile, pages: Array, orientation: int) -> Array | None:
+def _mask_as_alpha(tiff: tifffile.TiffFile, pages: Pages, orientation: int) -> Array | None:
     """A transparency mask on a page of its own, as GDAL writes beside JPEG data."""
     masks = [s for s in tiff.series if s.keyframe.is_mask and not s.keyframe.is_reduced]
     if not masks:
         return None
-    if pages.dtype.kind != "u" or len(pages) > 1 or masks[0].size != pages[..., 0].size:
+    if pages.dtype.kind != "u" or len(pages) > 1 or masks[0].size != math.prod(pages.shape[:3]):
         raise ValueError("its internal mask is not supported; give it a nodata value instead")
     opaque = exif.upright(masks[0].asarray()[None, ..., None] != 0, orientation)
     return np.asarray(opaque * pages.dtype.type(np.iinfo(pages.dtype).max), pages.dtype)

@@ -1,32 +1,37 @@
 """Writing TIFF through tifffile."""
 
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from vble_rt.base.arrays import Array
 from vble_rt.files import exif, geotiff, microscopy
 from vble_rt.files.arrangement import Arrangement
+from vble_rt.files.grid import Grid
 from vble_rt.files.picture import Picture, TiffStyle
-from vble_rt.files.samples import byte_chunks, to_samples
+from vble_rt.files.samples import byte_chunks
+from vble_rt.files.stacks import Pages
 
 _CLASSIC_BYTES = 2**32 - 2**25  # leaves room for the tags
 _ORIENTATION, _COLORMAP = 274, 320
 
 
-def write(path: Path, pages: Array, like: Picture, zoom: float) -> None:
-    style = like.tiff or _plain_style(like)
-    samples = to_samples(pages, like, zoom, style.planar)
+def write(path: Path, samples: Pages, like: Picture, grid: Grid) -> None:
+    style, zoom = like.tiff or _plain_style(like), grid.zoom
     arrangement = (like.arrangement or _plain_arrangement(samples)).fitted_to(samples)
-    array = arrangement.from_pages(samples)
-    options = _storage(style, array) | _description(style, arrangement, samples, like.is_std, zoom)
+    options = _storage(style, samples) | _description(
+        style, arrangement, samples, like.is_std, grid
+    )
     if like.resolution:
         resolution = like.resolution.zoomed(zoom)
         options |= {"resolution": (resolution.x, resolution.y), "resolutionunit": resolution.unit}
     tags: list[Any] = [(t, "s", 0, text, True) for t, text in exif.texts_in(like.exif).items()]
-    tags += geotiff.tags(style.geo, zoom, like.is_std)
+    tags += geotiff.tags(style.geo, grid, like.is_std)
     tags += microscopy.imagej_tags(style.imagej_extras, zoom, like.is_std)
     if style.orientation != 1:
         tags.append((_ORIENTATION, "H", 1, style.orientation, False))
@@ -36,14 +41,35 @@ def write(path: Path, pages: Array, like: Picture, zoom: float) -> None:
         tags.append((_COLORMAP, "H", style.colormap.size, style.colormap.ravel().tolist(), True))
     tifffile.imwrite(
         path,
-        # Given an uncompressed array, tifffile copies it, and NumPy can miss a full disk.
-        byte_chunks(array) if style.compression == COMPRESSION.NONE else array,
-        shape=array.shape,
-        dtype=array.dtype,
+        _data(samples, arrangement, style, options.get("tile")),
+        shape=arrangement.shape,
+        dtype=samples.dtype,
         ome=False,
         iccprofile=like.icc_profile,
         extratags=tags,
         **options,
+    )
+
+
+def _data(
+    samples: Pages, arrangement: Arrangement, style: TiffStyle, tile: tuple[int, int] | None
+) -> Array | Iterator[Array] | Iterator[bytes]:
+    """What tifffile writes from: bytes, pages or tiles in turn, or else the whole array."""
+    parts = arrangement.parts(samples)
+    if style.compression == COMPRESSION.NONE:
+        # Given an uncompressed array, tifffile copies it, and NumPy can miss a full disk.
+        return (chunk for part in parts for chunk in byte_chunks(part))
+    stored_bands = (3 if style.photometric == PHOTOMETRIC.RGB else 1) + len(style.extra_samples)
+    if len(samples) == 1 or not arrangement.one_page or stored_bands != samples.shape[-1]:
+        return arrangement.from_pages(np.asarray(samples))
+    if tile is None:
+        return parts
+    return (
+        plane[top : top + tile[0], left : left + tile[1]]
+        for part in parts
+        for plane in (part if style.planar and stored_bands > 1 else [part])
+        for top in range(0, plane.shape[0], tile[0])
+        for left in range(0, plane.shape[1], tile[1])
     )
 
 
@@ -55,35 +81,37 @@ def _plain_style(like: Picture) -> TiffStyle:
     return TiffStyle(PHOTOMETRIC.MINISBLACK, (0,) * (bands - 1) + alpha)
 
 
-def _plain_arrangement(samples: Array) -> Arrangement:
+def _plain_arrangement(samples: Pages) -> Arrangement:
     axes = "Q" * (len(samples) > 1) + "YX" + "S" * (samples.shape[-1] > 1)
     return Arrangement(axes, tuple(samples.shape["QYXS".index(name)] for name in axes))
 
 
-def _storage(style: TiffStyle, array: Array) -> dict[str, Any]:
+def _storage(style: TiffStyle, samples: Pages) -> dict[str, Any]:
+    kind = samples.dtype
+    size = math.prod(samples.shape) * kind.itemsize
     options: dict[str, Any] = {"photometric": style.photometric}
     if style.extra_samples or style.photometric == PHOTOMETRIC.RGB:
         options["planarconfig"] = "separate" if style.planar else "contig"
         options["extrasamples"] = style.extra_samples or None
     if style.compression == COMPRESSION.NONE:
-        return options | {"bigtiff": array.nbytes > _CLASSIC_BYTES}
+        return options | {"bigtiff": size > _CLASSIC_BYTES}
     if style.tile and style.tile[0] % 16 == style.tile[1] % 16 == 0:
         options["tile"] = style.tile
     return options | {
-        "bigtiff": array.nbytes > _CLASSIC_BYTES // 2,  # LZW makes noise larger
+        "bigtiff": size > _CLASSIC_BYTES // 2,  # LZW makes noise larger
         "compression": style.compression,
-        "predictor": style.predictor and (array.dtype.kind == "f" or array.itemsize <= 4),
+        "predictor": style.predictor and (kind.kind == "f" or kind.itemsize <= 4),
         "buffersize": 2**23,  # compressed between two chances to interrupt
     }
 
 
 def _description(
-    style: TiffStyle, arrangement: Arrangement, samples: Array, is_std: bool, zoom: float
+    style: TiffStyle, arrangement: Arrangement, samples: Pages, is_std: bool, grid: Grid
 ) -> dict[str, Any]:
     if style.ome:
-        return {"metadata": None, "description": microscopy.ome_xml(style.ome, samples, zoom)}
+        return {"metadata": None, "description": microscopy.ome_xml(style.ome, samples, grid.zoom)}
     if style.imagej:
-        text = microscopy.imagej_description(style.imagej, zoom, is_std)
+        text = microscopy.imagej_description(style.imagej, grid, is_std)
         return {"metadata": None, "description": text}
     if style.shaped is None and len(samples) == 1:
         return {"metadata": None}

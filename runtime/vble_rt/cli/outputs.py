@@ -1,0 +1,71 @@
+"""Writing one input's outputs as its results arrive."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vble_rt.base.arrays import Array, unmasked
+from vble_rt.cli import common
+from vble_rt.cli.jobs import Job
+from vble_rt.cli.pages import Piece
+from vble_rt.figure import draw_figure
+from vble_rt.files import Picture, PictureWriter
+from vble_rt.result import Result
+
+
+class Outputs:
+    """Keeps no result, so that memory does not grow with a stack's pages."""
+
+    def __init__(
+        self, job: Job, staged: Mapping[Path, Path], picture: Picture, options: Namespace
+    ) -> None:
+        self._job, self._staged, self._picture, self._options = job, staged, picture, options
+        likes = dict.fromkeys([job.image, *job.samples], picture)
+        if std := job.extras.get("std"):
+            likes[std] = picture.for_std()
+        grid = common.grid_from(options, options.scale)
+        self._writers = {path: PictureWriter(staged[path], likes[path], grid) for path in likes}
+        self._reports: list[dict[str, Any]] = []
+
+    def add(self, piece: Piece, result: Result) -> None:
+        job = self._job
+        self._put(job.image, piece, result.image)
+        for index, path in enumerate(job.samples):
+            self._put(path, piece, result.sample(index))
+        if "std" in job.extras:
+            self._put(job.extras["std"], piece, result.std)
+        if "figure" in job.extras and 0 in piece.indices:
+            panels = (piece.pages_of(a)[0] for a in (piece.observed, result.image, result.std))
+            with self._extra("figure") as file:
+                draw_figure(*panels).save(file)
+        if "report" in job.extras:
+            self._reports.append(asdict(result.report))
+
+    def finish(self) -> None:
+        if "report" in self._job.extras:
+            content = self._reports if self._reports[1:] else self._reports[0]
+            with self._extra("report") as file:
+                file.write_text(json.dumps(content, indent=2) + "\n")
+
+    @contextmanager
+    def _extra(self, name: str) -> Iterator[Path]:
+        path = self._job.extras[name]
+        with common.writing(path):
+            yield self._staged[path]
+
+    def _put(self, path: Path, piece: Piece, values: Array) -> None:
+        for index, page in zip(piece.indices, piece.pages_of(values), strict=True):
+            if self._options.keep_missing:
+                missing, scale = (
+                    ~np.isfinite(unmasked(self._picture.page(index))),
+                    self._options.scale,
+                )
+                page = np.where(missing.repeat(scale, 0).repeat(scale, 1), np.nan, page)
+            with common.writing(path):
+                self._writers[path].put(index, page)
