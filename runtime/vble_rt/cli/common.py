@@ -5,9 +5,9 @@ import tempfile
 import warnings
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from tqdm import tqdm
@@ -17,7 +17,7 @@ from vble_rt.base.arrays import Array, Mask
 from vble_rt.base.atomic import atomic_path, destination, remove_leftovers
 from vble_rt.cli.main import complain
 from vble_rt.files import Grid, read_kernel, read_levels, read_mask
-from vble_rt.forward.kernels import Blur, blur_kernel, is_spec
+from vble_rt.forward.kernels import Blur, blur_kernel, given_kernel, is_spec
 from vble_rt.forward.noise import SHOT_FORM
 from vble_rt.restorer import Restorer
 from vble_rt.scoring.simulation import Degradation
@@ -56,15 +56,18 @@ def named_files(options: Namespace) -> dict[str, Path]:
 
 
 def blur_from(options: Namespace) -> Blur:
+    """A file's kernels are checked here, to name it, but the restorer gets them as they are."""
     if not (path := named_files(options).get("blur")):
-        return options.blur and [blur_kernel(spec) for spec in options.blur.split("/")]
+        if options.blur in (None, "auto"):
+            return cast(Blur, options.blur)
+        return [blur_kernel(spec) for spec in options.blur.split("/")]
     kernels = np.squeeze(stored := read_kernel(path))
+    if kernels.ndim == 3 and path.suffix.lower() == ".npy" and kernels.shape[-1] < len(kernels):
+        kernels = np.moveaxis(kernels, -1, 0)  # an array's bands lie along its shorter end
     with naming(path):
-        if kernels.ndim != 3:
-            return blur_kernel(stored)
-        if path.suffix.lower() == ".npy" and kernels.shape[-1] < len(kernels):
-            kernels = np.moveaxis(kernels, -1, 0)  # an array's bands lie along its shorter end
-        return [blur_kernel(kernel) for kernel in kernels]
+        for kernel in kernels if kernels.ndim == 3 else [stored]:
+            given_kernel(kernel)
+    return list(kernels) if kernels.ndim == 3 else stored
 
 
 def noise_from(options: Namespace) -> Array | str:
@@ -124,11 +127,9 @@ def writing(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: cannot be written: {error}") from error
 
 
-@contextmanager
-def output_file(path: Path, options: Namespace) -> Iterator[Path]:
+def output_file(path: Path, options: Namespace) -> AbstractContextManager[Path]:
     """Where to write an output. It replaces a file only with --force, even a very recent one."""
-    with atomic_path(path, replace=options.force) as temporary:
-        yield temporary
+    return atomic_path(path, replace=options.force)
 
 
 def check_outputs(

@@ -11,6 +11,7 @@ _SUSPECT_RESIDUAL = 1.5
 
 def notes_on(reports: list[Report], options: Namespace) -> Iterator[str]:
     """`reports` are those of one file."""
+    yield from dict.fromkeys(note for report in reports for note in report.notes)
     worst = max(reports, key=lambda report: report.residual)
     if worst.residual > _SUSPECT_RESIDUAL:
         yield (

@@ -105,7 +105,8 @@ def _train_lapped(
         _follow("Problems", solved, len(cases.paths), 0, "")
         gains = trainer.train_head(cases.paths, options.head_steps)
         _follow("Head", gains, options.head_steps, done, "gain {:.2f} dB")
-    export_prior(trainer.model, options.output, head=trainer.head if trainer.has_head else None)
+    with common.output_file(options.output, options) as output:
+        export_prior(trainer.model, output, head=trainer.head if trainer.has_head else None)
     cases.remove()
 
 
@@ -131,7 +132,8 @@ def _train_published(
     elif options.start or options.quality:
         trainer.inherited = ["autoencoder"]
     _follow_autoencoder(trainer, images, options)
-    export_model(architecture, model, options.output)
+    with common.output_file(options.output, options) as output:
+        export_model(architecture, model, output)
 
 
 def _follow_autoencoder(

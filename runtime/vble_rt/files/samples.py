@@ -55,12 +55,12 @@ def _resized(alpha: Array, height: int, width: int, grid: Grid) -> Array:
     """Enlarged bicubically, or reduced by picking the nearest pixels."""
     if grid.zoom <= 1:
         rows, columns = (grid.to_input(np.arange(n) + 0.5).astype(int) for n in (height, width))
-        return alpha[np.ix_(rows, columns)]
+        return alpha.take(rows, 0).take(columns, 1)
     # Padded, because a decimated grid reaches past the input's last pixel.
     padded = Image.fromarray(np.pad(alpha.astype(np.float32), 1, "edge"))
     left, top, right, bottom = (grid.to_input(float(edge)) + 1 for edge in (0, 0, width, height))
     enlarged = padded.resize((width, height), Image.Resampling.BICUBIC, (left, top, right, bottom))
-    return _convert(np.clip(enlarged, alpha.min(), alpha.max()), alpha.dtype, None)
+    return _convert(np.asarray(enlarged).clip(alpha.min(), alpha.max()), alpha.dtype, None)
 
 
 def _convert(values: Array, kind: np.dtype[Any], nodata: float | None) -> Array:

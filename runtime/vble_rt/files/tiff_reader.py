@@ -139,18 +139,25 @@ def _pages(path: Path, series: list[Any], arrangement: Arrangement) -> Pages:
         return arrangement.to_pages(np.stack(parts) if parts[1:] else parts[0])
 
     def load(index: int) -> Array:
-        part, place = series[index // run], index % run
         with reading(path), _log_checked():
-            if part.dataoffset is None:
-                return one.to_pages(part[place].asarray())[0]
-            # A large ImageJ stack lists only its first page, and the others follow it.
-            part.parent.filehandle.seek(part.dataoffset + place * size * part.dtype.itemsize)
-            values = part.parent.filehandle.read_array(
-                part.parent.byteorder + part.dtype.char, size
-            )
-            return one.to_pages(values)[0]
+            values = _stored_page(series[index // run], index % run, size)
+            page: Array = one.to_pages(values)[0]
+            return page
 
     return LazyPages(shape, first.dtype, load)
+
+
+def _stored_page(series: Any, index: int, size: int) -> Any:
+    tiff = series.parent
+    if series.dataoffset is not None:  # a large ImageJ stack lists only its first page
+        tiff.filehandle.seek(series.dataoffset + index * size * series.dtype.itemsize)
+        return tiff.filehandle.read_array(tiff.byteorder + series.dtype.char, size)
+    page = series[index]
+    with ExitStack() as other_file:
+        if page.parent.filehandle.closed:  # another file of an OME set
+            page.parent.filehandle.open()
+            other_file.callback(page.parent.filehandle.close)
+        return page.asarray()
 
 
 def _style(tiff: tifffile.TiffFile, series: Any) -> TiffStyle:
