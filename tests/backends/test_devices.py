@@ -1,5 +1,6 @@
 """Choosing and using a GPU, with the CPU's kernels standing in for CUDA's."""
 
+import functools
 import multiprocessing
 import os
 import pickle
@@ -240,12 +241,15 @@ def test_every_node_has_a_cuda_kernel(photo, graphs):
     assert not [name for graph in graphs for name in nodes_without_a_kernel(graph)]
 
 
-def test_a_new_problem_compiles_only_what_depends_on_it(photo, rng, graphs):
-    restorer = Restorer(device="cpu")
-    restorer.restore(photo[:30, :30], "disk:1")
+@pytest.mark.parametrize("boundary", ["unknown", "wrap"])
+def test_a_new_kernel_mask_or_noise_compiles_nothing(photo, rng, graphs, boundary):
+    restore = functools.partial(Restorer(device="cpu").restore, boundary=boundary, steps=1)
+    restore(photo[:30, :30], rng.random((9, 9)), noise=2)
     graphs.clear()
-    restorer.restore(photo[:30, :30], "disk:1", known=rng.random((30, 30)) < 0.9)
-    restorer.restore(photo[:27, :29], "disk:1")
-    assert [next(iter(graph)) for graph in graphs] == ["observed", "scene"]
-    restorer.restore(photo[:50, :40], "disk:2")
-    assert [next(iter(graph)) for graph in graphs[2:]] == ["observed", "next_mean", "scene"]
+    restore(photo[:30, :30], rng.random((9, 9)), noise=5, known=rng.random((30, 30)) < 0.9)
+    restore(photo[:30, :30], rng.random((6, 7)), noise=2)
+    if boundary == "unknown":
+        restore(photo[:27, :29], "disk:3", noise=2)
+    assert not graphs
+    restore(photo[:50, :40], "disk:3", noise=2)
+    assert sorted(next(iter(graph)) for graph in graphs) == ["next_mean", "observed", "scene"]

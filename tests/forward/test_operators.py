@@ -11,6 +11,8 @@ from vble_rt.autodiff.reverse import gradients
 from vble_rt.backends import Backend
 from vble_rt.forward.kernels import blur_kernel
 from vble_rt.forward.operators import BOUNDARIES, Operator
+from vble_rt.variational.programs import Programs
+from vble_rt.variational.solver import TileSolver
 
 KERNEL_SHAPES = [(3, 3), (4, 4), (2, 7), (6, 1), (19, 14)]
 
@@ -85,6 +87,18 @@ def test_adjoint_passes_the_dot_test(boundary, scale, shape, rng):
     (adjoint,) = gradients(total(forward * y), [scene])
     found = Backend().compile({"forward": forward, "adjoint": adjoint}).run({"x": x})
     assert np.vdot(found["forward"], y) == pytest.approx(np.vdot(x, found["adjoint"]), abs=1e-4)
+
+
+@pytest.mark.parametrize("boundary", BOUNDARIES)
+@pytest.mark.parametrize("scale", [1, 3])
+@pytest.mark.parametrize("shape", KERNEL_SHAPES)
+def test_a_fed_kernel_is_the_stored_one_and_has_its_adjoint(restorer, boundary, scale, shape, rng):
+    operator = Operator.of(rng.random(shape), scale, boundary)
+    solver = TileSolver(Programs(restorer.prior, Backend()), operator, (1, 7, 11), (3, 5))
+    x, y = rng.normal(size=(1, *operator.scene_size((7, 11)))), rng.normal(size=(1, 7, 11))
+    expected = observe(operator, x)
+    assert relative_error(solver.observe(x), expected) < 1e-5
+    assert np.vdot(x, solver.back_project(y)) == pytest.approx(np.vdot(expected, y), abs=1e-4)
 
 
 def test_gaussian_spec_is_scipy_gaussian_filter(rng):

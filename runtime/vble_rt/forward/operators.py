@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal, TypeVar, cast
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from vble_rt.autodiff.graph import Value, apply, pad, reshape
+from vble_rt.autodiff.graph import Value, apply, constant, pad, placeholder, reshape
 from vble_rt.base.arrays import Array, Floats, Size
 from vble_rt.forward.kernels import REDUCTIONS, blur_kernel, reduction_taps
 
@@ -24,6 +24,8 @@ Planes = TypeVar("Planes", bound=Any)  # an array or a tensor
 # Outputs per axis that one position of the polyphase convolution makes. 4 × 4 fills the 16
 # lanes of ONNX Runtime's blocked layout.
 _PHASES = 4
+# Compiled graphs serve every kernel up to a size of 1, 5, 9 and so on, which cost the same.
+KERNEL_SIZE_STEP = _PHASES
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,18 @@ class Filter:
         """Samples read past the end of the frame."""
         rows, columns = np.subtract(self.array.shape, self.before) - self.stride
         return int(rows), int(columns)
+
+    @cached_property
+    def polyphase(self) -> Floats:
+        """The weights of a Conv from blocks of the input to the phases of the output."""
+        taps, stride, block = self.array, self.stride, self.stride * _PHASES
+        spans = -(-(np.array(taps.shape) + block - stride) // block)
+        weight = np.zeros((_PHASES, _PHASES, *spans * block), np.float32)
+        for row, column in np.ndindex(_PHASES, _PHASES):
+            shifted = weight[row, column, row * stride :, column * stride :]
+            shifted[: taps.shape[0], : taps.shape[1]] = taps
+        blocked = weight.reshape(-1, spans[0], block, spans[1], block).transpose(0, 2, 4, 1, 3)
+        return blocked.reshape(_PHASES**2, block**2, *spans)
 
 
 @dataclass(frozen=True)
@@ -153,7 +167,33 @@ class Operator:
             transfer *= fft.fft2(response)
         return transfer
 
-    def __call__(self, scene: Value) -> Value:
+    @cached_property
+    def blank(self) -> Operator:
+        """What a compiled graph depends on: the blur's size, rounded up, and not its values."""
+        if not self.blurs:
+            return self
+        blur = self._rounded_blur
+        return replace(
+            self, filters=(Filter.of(np.zeros_like(blur.array), 1, blur.before), *self.filters[1:])
+        )
+
+    @property
+    def feeds(self) -> dict[str, Floats]:
+        """The inputs that make `blank`'s graph this operator."""
+        return {"kernel": self._rounded_blur.polyphase} if self.blurs else {}
+
+    @cached_property
+    def _rounded_blur(self) -> Filter:
+        blur, step = self.filters[0], KERNEL_SIZE_STEP
+        sides = np.array(blur.array.shape)
+        rounded = -(-(sides - 1) // step) * step + 1
+        rows, columns = (rounded // 2).tolist()
+        # Where the scene is given with its margins, it starts at the kernel's first tap.
+        front = np.subtract((rows, columns), blur.before) * (self.boundary != "unknown")
+        taps = np.pad(blur.array, np.transpose([front, rounded - sides - front]))
+        return Filter.of(taps, 1, (rows, columns))
+
+    def __call__(self, scene: Value, kernel_is_input: bool = False) -> Value:
         """Observe an NCHW scene."""
         planes = reshape(scene, (-1, 1, *scene.shape[2:]))
         for stage in self.filters:
@@ -161,7 +201,10 @@ class Operator:
                 for axis in (0, 1):
                     amounts = stage.before[axis], stage.after[axis]
                     planes = _extend(planes, axis + 2, amounts, self.boundary)
-            planes = _correlate(planes, stage.array, stage.stride)
+            weight = constant(stage.polyphase)
+            if kernel_is_input and stage.stride == 1:
+                weight = placeholder("kernel", weight.shape)
+            planes = _correlate(planes, stage, weight)
         return reshape(planes, (*scene.shape[:2], *planes.shape[2:]))
 
 
@@ -180,21 +223,14 @@ def _extend(planes: Value, axis: int, amounts: Size, boundary: str) -> Value:
     return apply("Concat", *pieces, axis=axis)
 
 
-def _correlate(planes: Value, taps: Floats, stride: int) -> Value:
+def _correlate(planes: Value, stage: Filter, weight: Value) -> Value:
     """Valid correlation in polyphase form, many times faster than a one-channel Conv."""
-    block = stride * _PHASES
-    spans = -(-(np.array(taps.shape) + block - stride) // block)
-    weight = np.zeros((_PHASES, _PHASES, *spans * block), np.float32)
-    for row, column in np.ndindex(_PHASES, _PHASES):
-        shifted = weight[row, column, row * stride :, column * stride :]
-        shifted[: taps.shape[0], : taps.shape[1]] = taps
-    blocked = weight.reshape(-1, spans[0], block, spans[1], block).transpose(0, 2, 4, 1, 3)
-
+    block, spans = stage.stride * _PHASES, weight.shape[2:]
     size = np.array(planes.shape[2:])
-    wanted = (size - taps.shape) // stride + 1
+    wanted = (size - stage.array.shape) // stage.stride + 1
     positions = -(-wanted // _PHASES)
     planes = pad(planes, (0, 0), ((positions + spans - 1) * block - size).tolist())
     folded = apply("SpaceToDepth", planes, blocksize=block)
-    folded = apply("Conv", folded, blocked.reshape(_PHASES**2, block**2, *spans))
+    folded = apply("Conv", folded, weight)
     unfolded = apply("DepthToSpace", folded, blocksize=_PHASES)
     return pad(unfolded, (0, 0), (wanted - positions * _PHASES).tolist())

@@ -1,5 +1,6 @@
 """What VBLE leaves for a finishing head."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,4 +27,17 @@ class Draft:
     @property
     def std(self) -> Floats:
         """Of the decoded draws; one plane, pooled over the channels."""
-        return np.asarray(np.sqrt(self.variance.mean(0, keepdims=True)))
+        return np.sqrt(self.variance.mean(0, keepdims=True))
+
+
+def moments(scenes: Iterator[Floats]) -> tuple[Floats, Floats]:
+    """The mean and variance."""
+    first, count = next(scenes), 1
+    # Sums about the first draw, so that they stay small enough for float32.
+    sums, squares = np.zeros_like(first), np.zeros_like(first)
+    for scene in scenes:
+        difference = scene - first
+        sums += difference
+        squares += difference**2
+        count += 1
+    return first + sums / count, (squares / count - (sums / count) ** 2).clip(0)

@@ -1,43 +1,27 @@
-"""A prior's programs on one backend. Only the step depends on the problem."""
+"""A prior's programs on one backend. None depends on a kernel's values, a mask or the noise."""
 
 import functools
 from functools import cached_property
-from typing import NamedTuple
 
-import numpy as np
-
-from vble_rt.autodiff.graph import Value, apply, pad, placeholder
+from vble_rt.autodiff.graph import Value, placeholder, total
+from vble_rt.autodiff.reverse import gradients
 from vble_rt.backends import Backend, Program
-from vble_rt.base.arrays import Size
-from vble_rt.forward.operators import Operator
 from vble_rt.priors.head_inputs import head_input_shapes
 from vble_rt.priors.prior import Prior
+from vble_rt.variational.canvas import View
 from vble_rt.variational.method import Method
 from vble_rt.variational.step import step
 
-_STEPS_KEPT = 4
-
-
-class StepKey(NamedTuple):
-    method: Method
-    latent_shapes: tuple[tuple[int, ...], ...]
-    operator: Operator
-    channels: int
-    cropping: tuple[Size, Size]
-    """What to cut before and after the decoded canvas, to leave what the operator reads."""
-
-    def observe(self, canvas: Value) -> Value:
-        if canvas.shape[1] != self.channels:
-            canvas = apply("ReduceMean", canvas, [1])
-        return self.operator(pad(canvas, *np.negative(self.cropping).tolist()))
+_VIEWS_KEPT = 4
 
 
 class Programs:
     def __init__(self, prior: Prior, backend: Backend) -> None:
         self.prior, self.backend = prior, backend
-        self.step = functools.lru_cache(_STEPS_KEPT)(
-            functools.partial(_compile_step, prior, backend)
-        )
+        kept = functools.lru_cache(_VIEWS_KEPT)
+        self.step = kept(functools.partial(_compile_step, prior, backend))
+        self.forward = kept(functools.partial(_compile_forward, backend))
+        self.adjoint = kept(functools.partial(_compile_adjoint, backend))
         self._rate = placeholder("rate")
         self._size = prior.manifest.canvas_size((256, 256))
 
@@ -77,5 +61,22 @@ class Programs:
         return self.prior.encode(canvas, self._rate)
 
 
-def _compile_step(prior: Prior, backend: Backend, key: StepKey) -> Program:
-    return backend.compile(step(prior, key.observe, key.method, key.latent_shapes))
+def _compile_step(
+    prior: Prior, backend: Backend, method: Method, shapes: tuple[tuple[int, ...], ...], view: View
+) -> Program:
+    return backend.compile(step(prior, view, method, shapes))
+
+
+def _compile_forward(backend: Backend, view: View) -> Program:
+    return backend.compile({"observed": view(_scene(view))})
+
+
+def _compile_adjoint(backend: Backend, view: View) -> Program:
+    scene = _scene(view)
+    observed = view(scene)
+    weighted = total(observed * placeholder("weights", observed.shape))
+    return backend.compile({"scene": gradients(weighted, [scene])[0]})
+
+
+def _scene(view: View) -> Value:
+    return placeholder("scene", (1, view.channels, *view.operator.scene_size(view.size)))

@@ -1,23 +1,22 @@
 """VBLE on tiles of one shape: encode, step, decode."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from vble_rt.autodiff.graph import placeholder, total
-from vble_rt.autodiff.reverse import gradients
-from vble_rt.backends import Feeds, Program
-from vble_rt.base.arrays import Array, Floats, Mask, Size
+from vble_rt.backends import Feeds
+from vble_rt.base.arrays import Floats, Mask, Size
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.problem import Problem
 from vble_rt.priors.manifest import TRAINING_WIDTHS
 from vble_rt.variational.adam import MOMENTS
-from vble_rt.variational.decoded_moments import Draft
+from vble_rt.variational.canvas import Canvas
+from vble_rt.variational.decoded_moments import Draft, moments
 from vble_rt.variational.method import SIDE, Method
-from vble_rt.variational.programs import Programs, StepKey
+from vble_rt.variational.observer import Observer
+from vble_rt.variational.programs import Programs
 from vble_rt.variational.settings import Settings
 
 Rng = np.random.Generator
@@ -35,11 +34,7 @@ class Posterior(NamedTuple):
 
 
 class TileSolver:
-    """For one operator and one CHW shape of observation.
-
-    The *frame* is what the user gets back, the *scene* adds the margins that the operator reads,
-    and the *canvas* pads the scene to a size that the prior takes, `shift` pixels of it in front.
-    """
+    """For one operator and one CHW shape of observation, `shift` pixels into its canvas."""
 
     def __init__(
         self,
@@ -50,14 +45,9 @@ class TileSolver:
     ) -> None:
         self.programs, self.operator = programs, operator
         self.manifest = programs.prior.manifest
-        self._shape, self._channels, self._shift = shape, shape[0], shift
-        self._scene_size = operator.scene_size(shape[1:])
-        canvas_size = self.manifest.canvas_size(np.add(self._scene_size, shift))
-        self._spare = np.subtract(canvas_size, self._scene_size) - shift
-        # Values that are never known fill the canvas, so that sizes which share it share a step.
-        self._filler = self._spare // operator.scale * (operator.boundary == "unknown")
-        self._scene = placeholder("scene", (1, self._channels, *self._scene_size))
-        self._observer = programs.backend.compile({"observed": operator(self._scene)})
+        self.canvas = Canvas(self.manifest, operator, shape, shift)
+        self._observer = Observer(programs, operator, shape, self.canvas.view)
+        self.observe, self.back_project = self._observer.observe, self._observer.back_project
 
     def fit(
         self,
@@ -70,25 +60,20 @@ class TileSolver:
         method = settings.method
         state = self._start(starts, settings)
         shapes = tuple(state[prefix + "mean"].shape for prefix in method.prefixes)
-        after = (self._spare - self._filler * self.operator.scale).tolist()
-        key = StepKey(method, shapes, self.operator, self._channels, (self._shift, tuple(after)))
         noises = {
             prefix + "epsilon": zip(*(method.noises(shape[1:], rng) for rng in rngs), strict=True)
             for prefix, shape in zip(method.prefixes, shapes, strict=True)
             if method.name != "map-z"
         }
-
-        def batch(planes: Iterator[Floats]) -> Floats:
-            return np.pad(list(planes), [(0, 0), (0, 0), *((0, n) for n in self._filler)])
-
-        floor = np.float32(settings.model_error**2)
-        state |= self.programs.step(key).loop(
+        batch, floor = self.canvas.padded, np.float32(settings.model_error**2)
+        state |= self.programs.step(method, shapes, self.canvas.view).loop(
             state,
             {
                 "observed": batch(one.observed for one in problems),
                 "precision": batch(one.known / (one.noise.levels**2 + floor) for one in problems),
                 "prior_weight": settings.prior_weight,
                 "rate": settings.rate,
+                **self.operator.feeds,
             },
             (
                 {**scalars, **{name: np.stack(next(draws)) for name, draws in noises.items()}}
@@ -103,10 +88,8 @@ class TileSolver:
     def decode(self, posterior: Posterior, epsilons: Floats) -> Floats:
         """The scenes at a batch of draws of the posterior."""
         latents = posterior.mean + posterior.width * epsilons
-        canvases = self.programs.decoder.run({"latent": latents, "rate": posterior.rate})["canvas"]
-        (top, left), (rows, columns) = self._shift, self._scene_size
-        scenes = canvases[..., top : top + rows, left : left + columns]
-        return scenes if scenes.shape[1] == self._channels else scenes.mean(1, keepdims=True)
+        decoded = self.programs.decoder.run({"latent": latents, "rate": posterior.rate})
+        return self.canvas.scenes(decoded["canvas"])
 
     def moments(
         self, posterior: Posterior, draws: int, rng: Rng, batch: int = 1
@@ -118,14 +101,7 @@ class TileSolver:
             for _ in range(0, draws, batch)
             for scene in self.decode(posterior, np.stack(list(itertools.islice(noises, batch))))
         )
-        first = next(scenes)
-        # Sums about the first draw, so that they stay small enough for float32.
-        sums, squares = np.zeros_like(first), np.zeros_like(first)
-        for scene in scenes:
-            difference = scene - first
-            sums += difference
-            squares += difference**2
-        return first + sums / draws, (squares / draws - (sums / draws) ** 2).clip(0)
+        return moments(scenes)
 
     def draft(self, posterior: Posterior, problem: Problem, settings: Settings, rng: Rng) -> Draft:
         scene, variance = self.moments(posterior, settings.draws, rng, settings.batch)
@@ -133,39 +109,16 @@ class TileSolver:
             (scene,) = self.decode(posterior, np.zeros((1, 1, 1, 1), np.float32))
         known = problem.known
         residual = self.residual(scene, problem.observed, known)
-        unseen = self._unseen_in_full if known.all() else self._unseen_through(known)
+        unseen = self._observer.unseen(known)
         return Draft(
             scene, variance, unseen, residual, known, problem.noise.typical, posterior.rate
         )
 
-    def observe(self, scene: Floats) -> Floats:
-        """`A x`"""
-        return np.asarray(self._observer.run({"scene": scene[None]})["observed"][0])
-
     def residual(self, scene: Floats, observed: Floats, known: Mask) -> Floats:
-        return np.asarray((observed - self.observe(scene)) * known)
-
-    def back_project(self, weights: Array) -> Floats:
-        """`Aᵀ w`"""
-        return np.asarray(self._adjoint.run({"weights": weights[None]})["scene"][0])
-
-    @cached_property
-    def _adjoint(self) -> Program:
-        observed = self.operator(self._scene)
-        weighted = total(observed * placeholder("weights", observed.shape))
-        return self.programs.backend.compile({"scene": gradients(weighted, [self._scene])[0]})
-
-    def _unseen_through(self, known: Mask) -> Floats:
-        return (1 - self.back_project(known) * self.operator.scale**2).clip(0, 1)
-
-    @cached_property
-    def _unseen_in_full(self) -> Floats:
-        return self._unseen_through(np.ones(self._shape, bool))
+        return (observed - self.observe(scene)) * known
 
     def _start(self, scenes: Sequence[Floats], settings: Settings) -> dict[str, Floats]:
-        padding = [(0, 0), (0, 0), *zip(self._shift, self._spare, strict=True)]
-        canvas = np.pad(np.array(scenes, np.float32), padding, mode="symmetric")
-        canvas = canvas.repeat(self.manifest.channels // self._channels, 1)
+        canvas = self.canvas.around(scenes)
         encoded = self.programs.encoder.run({"canvas": canvas, "rate": settings.rate})
         usual = TRAINING_WIDTHS[self.manifest.family] * _START_WIDTH
         starts = {"": (encoded["mean"], encoded.get("width", usual))}
