@@ -9,13 +9,18 @@ from vble_rt.forward.noise import Noise
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.problem import Problem
 from vble_rt.scoring.simulation import Degradation
-from vble_rt.start.conjugate_gradients import Field, Patience, complete
-from vble_rt.start.edge_preconditioner import StripInverse
+from vble_rt.start.completion import Field, completed_in_holes, completed_past_edges
+from vble_rt.start.conjugate_gradients import Patience
+from vble_rt.start.edge_preconditioner import StripInverse, Strips, predictor_of, strip_predictors
 from vble_rt.start.wiener import linear_estimate
 
 
 def random_gains(grid, rng):
     return (np.abs(fft.rfft2(rng.normal(size=(3, 4)), grid)) ** 2 + 0.05).astype(np.float32)
+
+
+def field_of(power, grid, frame):
+    return Field(1 / power, Strips(grid, frame, strip_predictors(1 / power, grid, frame)))
 
 
 def as_matrix(gains, grid):
@@ -27,12 +32,12 @@ def as_matrix(gains, grid):
 def test_a_strip_is_inverted_exactly(rng, grid, rows):
     gains, strip = random_gains(grid, rng), rng.normal(size=(rows, grid[1])).astype(np.float32)
     expected = np.linalg.solve(as_matrix(gains, grid)[: strip.size, : strip.size], strip.ravel())
-    assert relative_error(StripInverse(gains, rows)(strip).ravel(), expected) < 1e-4
+    assert relative_error(StripInverse(predictor_of(gains, rows))(strip).ravel(), expected) < 1e-4
 
 
 @pytest.mark.parametrize("grid", [(14, 15), (15, 14)])
 def test_either_strip_alone_needs_no_iteration(rng, grid):
-    field = Field(random_gains(grid, rng), grid, (10, 9), has_holes=False)
+    field = field_of(random_gains(grid, rng), grid, (10, 9))
     for strip, frame in (np.s_[10:], np.s_[10:, :9]), (np.s_[:, 9:], np.s_[:10, 9:]):
         plane, whitened = np.zeros((2, *grid), np.float32)
         plane[strip] = rng.normal(size=plane[strip].shape)
@@ -50,13 +55,11 @@ def test_missing_values_reach_their_conditional_mean(rng, holes):
     weights = np.linalg.solve(covariance[~free][:, ~free], planes[~missing])
     observed = planes[~missing]
 
-    complete(
-        planes,
-        missing,
-        np.ones((1, 1), "f"),
-        [Field(power, grid, frame, holes > 0)],
-        Patience(16, 0),
-    )
+    field, patience = field_of(power, grid, frame), Patience(16, 0)
+    if holes:
+        planes = completed_in_holes(planes, missing, np.ones((1, 1), "f"), [field], patience)
+    else:
+        planes = completed_past_edges(planes[0], field, field.strips, patience)[None]
     assert relative_error(planes[missing], covariance[free][:, ~free] @ weights) < 0.02
     np.testing.assert_array_equal(planes[~missing], observed)
 

@@ -18,6 +18,16 @@ def thinned(values: Array) -> Array:
     return values[:: len(values) // _ENOUGH_VALUES | 1].astype(np.float64)
 
 
+def is_traced(values: object) -> bool:
+    """Whether these stand in for values that are not known yet, as while a file is frozen."""
+    return hasattr(values, "__array_function__") and not isinstance(values, np.ndarray)
+
+
+def single(values: Any) -> Any:
+    """As float32, so that a number does not promote the arrays that it meets."""
+    return values if is_traced(values) else np.asarray(values, np.float32)
+
+
 def unmasked(values: Array) -> Array:
     """A plain array, with NaN for what a masked one hides."""
     if isinstance(values, np.ma.MaskedArray):
@@ -31,6 +41,6 @@ def smooth(
     """Binomial smoothing of CHW planes, with a variance of `passes / 2` square pixels."""
     planes = np.pad(planes, [(0, 0), (passes, passes), (passes, passes)], edges)
     for _ in range(passes):
-        rows = np.asarray(planes[:, :-2] + planes[:, 2:] + 2 * planes[:, 1:-1])
+        rows: Floats = planes[:, :-2] + planes[:, 2:] + 2 * planes[:, 1:-1]
         planes = (rows[..., :-2] + rows[..., 2:] + 2 * rows[..., 1:-1]) / 16
     return planes

@@ -22,10 +22,11 @@ MAX_SCALE = 16
 Planes = TypeVar("Planes", bound=Any)  # an array or a tensor
 
 # Outputs per axis that one position of the polyphase convolution makes. 4 × 4 fills the 16
-# lanes of ONNX Runtime's blocked layout.
-_PHASES = 4
-# Compiled graphs serve every kernel up to a size of 1, 5, 9 and so on, which cost the same.
-KERNEL_SIZE_STEP = _PHASES
+# lanes of ONNX Runtime's blocked layout. A blur's kernel is an input, which rules that layout out,
+# and then 8 × 8 is quicker.
+_REDUCTION_PHASES, _BLUR_PHASES = 4, 8
+# One compiled graph serves every kernel up to a size of 1, 9, 17 and so on, which cost the same.
+KERNEL_SIZE_STEP = _BLUR_PHASES
 
 
 @dataclass(frozen=True)
@@ -50,17 +51,22 @@ class Filter:
         rows, columns = np.subtract(self.array.shape, self.before) - self.stride
         return int(rows), int(columns)
 
+    @property
+    def phases(self) -> int:
+        return _BLUR_PHASES if self.stride == 1 else _REDUCTION_PHASES
+
     @cached_property
     def polyphase(self) -> Floats:
         """The weights of a Conv from blocks of the input to the phases of the output."""
-        taps, stride, block = self.array, self.stride, self.stride * _PHASES
+        taps, stride, phases = self.array, self.stride, self.phases
+        block = stride * phases
         spans = -(-(np.array(taps.shape) + block - stride) // block)
-        weight = np.zeros((_PHASES, _PHASES, *spans * block), np.float32)
-        for row, column in np.ndindex(_PHASES, _PHASES):
+        weight = np.zeros((phases, phases, *spans * block), np.float32)
+        for row, column in np.ndindex(phases, phases):
             shifted = weight[row, column, row * stride :, column * stride :]
             shifted[: taps.shape[0], : taps.shape[1]] = taps
         blocked = weight.reshape(-1, spans[0], block, spans[1], block).transpose(0, 2, 4, 1, 3)
-        return blocked.reshape(_PHASES**2, block**2, *spans)
+        return blocked.reshape(phases**2, block**2, *spans)
 
 
 @dataclass(frozen=True)
@@ -225,12 +231,12 @@ def _extend(planes: Value, axis: int, amounts: Size, boundary: str) -> Value:
 
 def _correlate(planes: Value, stage: Filter, weight: Value) -> Value:
     """Valid correlation in polyphase form, many times faster than a one-channel Conv."""
-    block, spans = stage.stride * _PHASES, weight.shape[2:]
+    block, spans = stage.stride * stage.phases, weight.shape[2:]
     size = np.array(planes.shape[2:])
     wanted = (size - stage.array.shape) // stage.stride + 1
-    positions = -(-wanted // _PHASES)
+    positions = -(-wanted // stage.phases)
     planes = pad(planes, (0, 0), ((positions + spans - 1) * block - size).tolist())
     folded = apply("SpaceToDepth", planes, blocksize=block)
     folded = apply("Conv", folded, weight)
-    unfolded = apply("DepthToSpace", folded, blocksize=_PHASES)
-    return pad(unfolded, (0, 0), (wanted - positions * _PHASES).tolist())
+    unfolded = apply("DepthToSpace", folded, blocksize=stage.phases)
+    return pad(unfolded, (0, 0), (wanted - positions * stage.phases).tolist())

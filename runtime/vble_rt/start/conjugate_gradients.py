@@ -1,113 +1,36 @@
-"""The likeliest values, under a stationary Gaussian, for what a periodic grid has not observed."""
+"""Preconditioned conjugate gradients. Unlike SciPy's, they can be traced into a frozen file."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
 
-from vble_rt.base.arrays import Array, Floats, Mask, Size
-from vble_rt.base.workers import stop_if_unwanted
-from vble_rt.start.edge_preconditioner import StripInverse
+from vble_rt.base.arrays import Floats, is_traced
 
-# The covariance itself suits large holes and none at all suits scattered ones.
-_PRECONDITIONER_POWER = 0.4
+Linear = Callable[[Floats], Floats]
 
-
-class Field:
-    """One plane's Gaussian. Past `frame`, the grid has two strips that are wholly missing."""
-
-    def __init__(self, power: Floats, grid: Size, frame: Size, has_holes: bool) -> None:
-        self._whitening, self._grid, self._frame = 1 / power, grid, frame
-        self._has_holes = has_holes
-
-    def whiten(self, plane: Floats) -> Floats:
-        return filtered(plane, self._whitening)
-
-    def precondition(self, plane: Floats) -> Floats:
-        """Roughly undo `whiten` in the holes, and exactly in each strip on its own."""
-        rows, columns = self._frame
-        found = np.zeros(self._grid, np.float32)
-        if self._has_holes:
-            found[:rows, :columns] = plane[:rows, :columns]
-            found = filtered(found, self._gains_in_holes)
-            found[rows:] = found[:, columns:] = 0
-        if self._frame != self._grid:
-            below, beside = self._strips
-            found[rows:] += below(plane[rows:])
-            found[:, columns:] += beside(plane[:, columns:].T).T
-        return found
-
-    @cached_property
-    def _gains_in_holes(self) -> Floats:
-        gains = self._whitening**-_PRECONDITIONER_POWER
-        return np.asarray(gains / np.mean(gains * self._whitening))
-
-    @cached_property
-    def _strips(self) -> tuple[StripInverse, StripInverse]:
-        (height, width), half = self._grid, self._whitening
-        # The same spectrum, halved along the other axis.
-        kept = np.arange(height // 2 + 1)
-        turned = np.hstack([half[kept], half[-kept, (width - 1) // 2 : 0 : -1]]).T
-        rows, columns = np.subtract(self._grid, self._frame)
-        return StripInverse(half, rows), StripInverse(turned, columns)
+_TINY = 1e-30  # so that a flat image gives no 0 / 0
 
 
 class Patience(NamedTuple):
     iterations: int
     tolerance: float
-    """About twice the nats left to gain, for each missing value."""
+    """About twice the nats left to gain, for each unknown."""
 
 
-def complete(
-    planes: Floats, missing: Mask, colours: Floats, fields: Sequence[Field], patience: Patience
-) -> None:
-    """Move the missing values of `planes`, by conjugate gradients.
-
-    `missing` is in the image's own channels, which `colours` mixes into those of `planes`.
-    """
-    places = np.flatnonzero(missing.any(0))
-    free = missing.reshape(len(missing), -1).take(places, 1)
-    sparse = np.zeros(planes.shape[1:], np.float32)
-
-    def through(method: Callable[[Field, Floats], Floats], values: Floats) -> Floats:
-        found = []
-        for field, opponent in zip(fields, mix(colours, values), strict=True):
-            sparse.ravel()[places] = opponent
-            found.append(method(field, sparse).take(places))
-        return mix(colours.T, found) * free
-
-    whitened = [field.whiten(one).take(places) for field, one in zip(fields, planes, strict=True)]
-    descent = -mix(colours.T, whitened) * free
-    moved, direction, previous = np.zeros_like(descent), np.zeros_like(descent), 1.0
-    enough = patience.tolerance * np.count_nonzero(free)
+def solve(matrix: Linear, right: Floats, precondition: Linear, patience: Patience) -> Floats:
+    """`x` such that `matrix(x) = right`."""
+    found, direction, residual = np.zeros_like(right), np.zeros_like(right), right
+    previous, enough = 1.0, patience.tolerance * right.size
     for _ in range(patience.iterations):
-        improved = through(Field.precondition, descent)
-        remaining = float((descent * improved).sum())
-        if remaining <= enough:
+        improved = precondition(residual)
+        remaining = (residual * improved).sum()
+        goes_on = remaining > enough
+        if not is_traced(goes_on) and not goes_on:  # a graph takes steps of no length instead
             break
-        direction = improved + direction * (remaining / previous)
-        change = through(Field.whiten, direction)
-        length = remaining / float((direction * change).sum())
-        moved += length * direction
-        descent -= length * change
+        direction = improved + direction * (remaining / (previous + _TINY))
+        change = matrix(direction)
+        length = remaining * goes_on / ((direction * change).sum() + _TINY)
+        found, residual = found + length * direction, residual - length * change
         previous = remaining
-    for plane, move in zip(planes, mix(colours, moved), strict=True):
-        plane.put(places, plane.take(places) + move)
-
-
-def filtered(plane: Floats, gains: Array) -> Floats:
-    stop_if_unwanted()
-    spectrum = fft.rfft2(plane)
-    spectrum *= gains
-    # As irfft2, which would first copy the spectrum.
-    return np.asarray(fft.irfft(fft.ifft(spectrum, axis=0, overwrite_x=True), plane.shape[1]))
-
-
-def mix(matrix: Floats, planes: Floats | Sequence[Floats]) -> Floats:
-    mixed = np.zeros((len(matrix), *planes[0].shape), np.float32)
-    for target, weights in zip(mixed, matrix, strict=True):
-        for weight, plane in zip(weights, planes, strict=True):
-            target += weight * plane
-    return mixed
+    return found

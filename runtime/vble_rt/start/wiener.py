@@ -5,16 +5,27 @@ unknown borders by solving for the unobserved values first. One method thus serv
 Noise that varies is evened out beforehand.
 """
 
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import fft
 
-from vble_rt.base.arrays import Array, Floats, Mask, Size, smooth
+from vble_rt.base.arrays import Array, Floats, Mask, Size, is_traced, single, smooth
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.problem import Problem
-from vble_rt.start.conjugate_gradients import Field, Patience, complete, filtered, mix
+from vble_rt.start.completion import (
+    Field,
+    completed_in_holes,
+    completed_past_edges,
+    filtered,
+    mix,
+    plane_of,
+)
+from vble_rt.start.conjugate_gradients import Patience
+from vble_rt.start.edge_preconditioner import Strips, strip_predictors
 
 # More power than a typical photograph has: VBLE removes noise faster than it restores detail.
 _POWER, _FALL_OFF, _KNEE = 4e-3, 1.1, 1e-5
@@ -28,18 +39,26 @@ _AT_EDGES = Patience(16, 4e-5), Patience(16, 4e-4), Patience(16, 8e-4)  # for ea
 # Undoing a blur magnifies whatever error is left in the holes.
 _IN_HOLES, _IN_BLURRED_HOLES = Patience(16, 1e-6), Patience(64, 1e-6)
 
+# A graph cannot look at the noise before it is built, so it provides for this many octaves.
+_TRACED_OCTAVES = 5
+_MOST_PIXELS_KEPT = 1 << 20  # of a model that is kept for the next frame
+
 
 def linear_estimate(problem: Problem) -> Floats:
     """The CHW scene, margins included."""
-    model, known = _Model(problem.operator, problem.known.shape), problem.known
+    operator, known = problem.operator, problem.known
+    is_small = known[0].size * operator.scale**2 <= _MOST_PIXELS_KEPT
+    model = (_kept_model if is_small else _Model)(operator, known.shape)
     level = problem.observed.mean((1, 2), keepdims=True)
     planes, noise = model.periodic(problem.observed - level), problem.noise.typical
     if problem.noise.varies:
         planes, noise = model.evened(planes, known, problem.noise.levels)
     del problem  # a large window's values may be a copy that only this call holds
-    model.whiten(planes, known, noise)
-    planes = model.coloured(planes)
-    scene = model.back_projected(planes)
+    scene = np.zeros_like(planes, shape=(len(planes), *operator.scene_size(known.shape[1:])))
+    for colour, (plane, field) in enumerate(model.completed(planes, known, noise)):
+        scene[colour] = model.back_projected(plane, field, colour)
+    del planes, plane, field
+    scene = model.coloured(scene)
     scene += level
     return scene
 
@@ -53,6 +72,7 @@ class _Model:
         self._observed_power, self._back_projection = _spectra(operator, self._grid)
         self._colours = _OPPONENTS if shape[0] == 3 else _GREY
         self._strengths = _OPPONENT_POWERS if shape[0] == 3 else _GREY_POWERS
+        self._predictors: dict[tuple[int, float], tuple[Array, Array]] = {}
 
     def periodic(self, observed: Floats) -> Floats:
         return _close_period(mix(self._colours, observed), self._grid)
@@ -65,64 +85,116 @@ class _Model:
 
         Each value is filtered by the ratio of its own level's Wiener filter to that one.
         """
-        weights, (rows, columns) = known.astype(np.float32), self._size
-        variances = smooth(weights * levels**2, _NEARBY) / (smooth(weights, _NEARBY) + 1e-9)
-        quietest = max(math.sqrt(variances.min(where=known, initial=1)), _NOISE_FLOOR)
-        octaves = np.log2(np.maximum(variances / np.float32(quietest**2), 1)) / 2
-        evened = np.zeros_like(weights)
-        for octave in range(math.ceil(octaves.max()) + 1):
+        (rows, columns), variances = self._size, _pooled(levels**2, known)
+        least = np.maximum(np.where(known, variances, np.float32(1)).min(), _NOISE_FLOOR**2)
+        quietest, octaves = np.sqrt(least), np.log2(np.maximum(variances / single(least), 1)) / 2
+        highest = _TRACED_OCTAVES if is_traced(octaves) else math.ceil(octaves.max())
+        octaves = np.minimum(octaves, highest)
+        evened = self.coloured(planes[:, :rows, :columns]) * np.maximum(1 - octaves, 0)
+        spectra = [fft.rfft2(plane) * self._power(n, quietest) for n, plane in enumerate(planes)]
+        for octave in range(1, highest + 1):
             calmed = [
-                filtered(plane, self._power(n, quietest) / self._power(n, quietest * 2**octave))
-                for n, plane in enumerate(planes)
+                plane_of(
+                    one * (1 / self._power(n, quietest * 2**octave)), self._grid[1], self._size
+                )
+                for n, one in enumerate(spectra)
             ]
-            share = np.maximum(1 - np.abs(octaves - octave), 0)
-            evened += share * self.coloured(calmed)[:, :rows, :columns]
+            evened += self.coloured(calmed) * np.maximum(1 - np.abs(octaves - octave), 0)
         return self.periodic(evened), quietest
 
-    def whiten(self, planes: Floats, known: Mask, noise: float) -> None:
-        """In place, once what is not known has been moved to its likeliest."""
-        (rows, columns), blurs, has_holes = self._size, self._operator.blurs, not known.all()
-        # Without a blur to spread them, the values past the edges matter little.
-        frame = self._size if blurs else self._grid
-        fields: Iterable[Field] = (
-            Field(self._power(colour, noise), self._grid, frame, has_holes)
+    def completed(
+        self, planes: Floats, known: Mask, noise: float
+    ) -> Iterator[tuple[Floats, Field]]:
+        """Each plane, with what is not known moved to its likeliest, and its Gaussian."""
+        fields = (
+            Field(1 / self._power(colour, noise), self._strips(colour, noise))
             for colour in range(len(planes))
         )
-        missing = np.ones((len(planes) if has_holes else 1, *self._grid), bool)
-        missing[:, :rows, :columns] = has_holes and ~known
-        if has_holes:  # a mask for each channel ties the colours together
-            fields, patience = list(fields), _IN_BLURRED_HOLES if blurs else _IN_HOLES
-            complete(planes, missing, self._colours, fields, patience)
-        for colour, field in enumerate(fields):
-            if not has_holes and frame != self._grid:
-                complete(planes[colour, None], missing, _GREY, [field], _AT_EDGES[colour])
-            planes[colour] = field.whiten(planes[colour]) * self._strengths[colour]
+        if known.all():
+            for plane, field, patience in zip(planes, fields, _AT_EDGES, strict=False):
+                if field.strips:
+                    plane = completed_past_edges(plane, field, field.strips, patience)
+                yield plane, field
+            return
+        # A mask for each channel ties the colours together.
+        missing, together = np.ones(planes.shape, bool), list(fields)
+        missing[:, : self._size[0], : self._size[1]] = ~known
+        patience = _IN_BLURRED_HOLES if self._operator.blurs else _IN_HOLES
+        planes = completed_in_holes(planes, missing, self._colours, together, patience)
+        yield from zip(planes, together, strict=True)
 
-    def back_projected(self, planes: Floats) -> Floats:
-        operator, scale = self._operator, self._operator.scale
-        rows, columns = operator.scene_size(self._size)
-        scene = np.empty((len(planes), rows, columns), np.float32)
-        stuffed = np.zeros(np.multiply(self._grid, scale), np.float32)
-        for target, plane in zip(scene, planes, strict=True):
-            stuffed[::scale, ::scale] = plane
-            periodic = filtered(stuffed, self._back_projection)
-            target[:] = np.roll(periodic, operator.margins[0], (0, 1))[:rows, :columns]
-        return scene
+    def back_projected(self, plane: Floats, field: Field, colour: int) -> Floats:
+        """`P Aᵀ (A P Aᵀ + σ²)⁻¹ y` for one complete plane."""
+        scale, (rows, columns) = self._operator.scale, self._grid
+        gains = field.whitening * self._strengths[colour]
+        if scale == 1:
+            spectrum = fft.rfft2(plane)
+            spectrum *= gains
+        else:
+            # Zeros between the rows would only repeat the spectrum.
+            stuffed = np.zeros_like(plane, shape=(rows, columns * scale))
+            stuffed[:, ::scale] = filtered(plane, gains)
+            spectrum = np.tile(fft.rfft2(stuffed), (scale, 1))
+        spectrum *= self._back_projection
+        size = self._operator.scene_size(self._size)
+        return plane_of(spectrum, columns * scale, size)
 
     def _power(self, colour: int, noise: float) -> Floats:
-        floor = np.float32(noise**2 + _NOISE_FLOOR**2)
-        return np.asarray(self._observed_power * self._strengths[colour] + floor)
+        return self._observed_power * self._strengths[colour] + single(noise**2 + _NOISE_FLOOR**2)
+
+    def _strips(self, colour: int, noise: float) -> Strips | None:
+        """A preconditioner need not be exact, so a few levels of noise serve for all."""
+        # Without a blur to spread them, the values past the edges matter little.
+        if not self._operator.blurs or self._grid == self._size:
+            return None
+        octave = np.log2(noise**2 / _NOISE_FLOOR**2 + 1) / 2
+        predictors: Any
+        if is_traced(octave):
+            nearest = np.rint(np.minimum(octave, _TRACED_OCTAVES))
+            choices = [self._predictors_at(colour, n) for n in range(_TRACED_OCTAVES + 1)]
+            predictors = [
+                sum((nearest == n) * choice for n, choice in enumerate(of_strip))
+                for of_strip in zip(*choices, strict=True)
+            ]
+        else:
+            predictors = self._predictors_at(colour, round(octave * 2) / 2)
+        return Strips(self._grid, self._size, predictors)
+
+    def _predictors_at(self, colour: int, octave: float) -> tuple[Array, Array]:
+        if (colour, octave) not in self._predictors:
+            gains = 1 / self._power(colour, _NOISE_FLOOR * math.sqrt(4**octave - 1))
+            self._predictors[colour, octave] = strip_predictors(gains, self._grid, self._size)
+        return self._predictors[colour, octave]
+
+
+_kept_model = functools.lru_cache(3)(_Model)
+
+
+def _pooled(variances: Floats, known: Mask) -> Floats:
+    """The mean over the known values nearby."""
+    if known.all():
+        return smooth(np.broadcast_to(variances, (len(variances), *known.shape[1:])), _NEARBY)
+    weights = known.astype(np.float32)
+    return smooth(weights * variances, _NEARBY) / (smooth(weights, _NEARBY) + 1e-9)
 
 
 def _spectra(operator: Operator, grid: Size) -> tuple[Floats, Array]:
-    """`A P Aᵀ` on the observation's grid and `P Aᵀ` on the scene's, for the covariance `P`."""
+    """For the covariance `P`: `A P Aᵀ` on the observation's grid and `P Aᵀ` on the scene's.
+
+    The second also moves the frame in by the scene's margins.
+    """
     scale = operator.scale
     rows, columns = (fft.fftfreq(side * scale).astype(np.float32) for side in grid)
     power = _POWER / (rows[:, None] ** 2 + columns**2 + _KNEE) ** _FALL_OFF
     transfer = operator.transfer(power.shape)
     aliases = (power * np.abs(transfer) ** 2).reshape(scale, grid[0], scale, grid[1])
-    half = np.s_[:, : len(columns) // 2 + 1]
-    return aliases[..., : grid[1] // 2 + 1].mean((0, 2)), power[half] * transfer[half].conj()
+    half = np.s_[: len(columns) // 2 + 1]
+    back_projection = power[:, half] * transfer[:, half].conj()
+    for frequencies, margin in zip(
+        (rows[:, None], columns[half]), operator.margins[0], strict=True
+    ):
+        back_projection *= np.exp(-2j * np.pi * margin * frequencies).astype(np.complex64)
+    return aliases[..., : grid[1] // 2 + 1].mean((0, 2)), back_projection
 
 
 def _close_period(planes: Floats, size: Size) -> Floats:
