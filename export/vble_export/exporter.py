@@ -9,6 +9,7 @@ from dataclasses import replace
 import onnx
 import torch
 from skimage import data
+from torch import nn
 from torch.export import Dim
 
 from vble_export.interface import AllParts, Autoencoder, FinishingHead
@@ -17,7 +18,7 @@ from vble_rt.autodiff.graph import IR_VERSION, OPSET
 from vble_rt.priors.prior import Prior
 
 _WORST_ERROR = 0.25
-_OPEN_AXES = {"rate": (), "traits": (0,)}
+_OPEN_AXES = {"rate": (), "traits": (0,), "hints": (0,)}
 
 
 def export_prior(
@@ -25,14 +26,15 @@ def export_prior(
     path: str | os.PathLike[str] | None = None,
     traceable: Autoencoder | None = None,
     head: FinishingHead | None = None,
+    estimator: nn.Module | None = None,
 ) -> Prior:
     """`model` as a prior, written to `path` if given. A prior that does not match is not written.
 
     `traceable` is traced in place of a model that the exporter cannot follow.
     """
-    source = _for_inference(model, head)
+    source = _for_inference(AllParts(model, head, estimator))
     check_runs(source)
-    exported = _trace(_for_inference(traceable, head) if traceable else source)
+    exported = _trace(_for_inference(AllParts(traceable, head, estimator)) if traceable else source)
     try:
         prior = Prior(exported, replace(model.manifest, head=source.head_passes))
     except ValueError as error:
@@ -61,8 +63,8 @@ def _reconstruction_error(parts: AllParts) -> float:
     return round(min((decoded - image).square().mean().sqrt().item(), _WORST_ERROR), 5)
 
 
-def _for_inference(model: Autoencoder, head: FinishingHead | None) -> AllParts:
-    return copy.deepcopy(AllParts(model, head)).cpu().float().eval().requires_grad_(False)
+def _for_inference(parts: AllParts) -> AllParts:
+    return copy.deepcopy(parts).cpu().float().eval().requires_grad_(False)
 
 
 def _trace(parts: AllParts) -> onnx.ModelProto:

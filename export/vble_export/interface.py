@@ -1,10 +1,11 @@
 """What the export stage needs from a model."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Protocol
 
 from torch import Tensor, nn
 
+from vble_rt.priors.head_inputs import PER_PASS
 from vble_rt.priors.manifest import Manifest
 
 
@@ -26,24 +27,27 @@ class Autoencoder(Protocol):
 class FinishingHead(Protocol):
     """A fully convolutional `torch.nn.Module` that corrects VBLE's mean in a few passes."""
 
-    @property
-    def passes(self) -> Iterable[nn.Module]:
-        """Each maps `(estimate, memory, pulls, draft_std, unseen, traits, rate)` to a better
-        estimate and a new memory. The first gets None as its memory."""
+    def __len__(self) -> int: ...
 
-    def std(self, memory: Tensor, rate: Tensor) -> Tensor: ...
+    def __call__(self, index: int, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """One pass, as `vble_rt.finish.head.Pass` describes it."""
 
 
 class AllParts(nn.Module):
-    """Every function of an autoencoder and its head side by side: the graph of a prior file."""
+    """Every function of a prior's networks side by side: the graph of a prior file."""
 
-    def __init__(self, model: Autoencoder, head: FinishingHead | None = None) -> None:
+    def __init__(
+        self,
+        model: Autoencoder,
+        head: FinishingHead | None = None,
+        estimator: nn.Module | None = None,
+    ) -> None:
         super().__init__()
-        self.model, self.head = model, head
+        self.model, self.head, self.estimator = model, head, estimator
 
     @property
     def head_passes(self) -> int:
-        return 0 if self.head is None else len(list(self.head.passes))
+        return 0 if self.head is None else len(self.head)
 
     def encode(self, image: Tensor, rate: Tensor) -> dict[str, Tensor]:
         encoded = self.model.encode(image, rate)
@@ -63,10 +67,14 @@ class AllParts(nn.Module):
             **self.model.rate_terms(latent, inputs["latent_mean"]),
         }
         if self.head is not None:
-            guides = inputs["draft_std"], inputs["unseen"], inputs["traits"], rate
-            estimate, memory = inputs["draft"], None
-            for number, one_pass in enumerate(self.head.passes, 1):
-                estimate, memory = one_pass(estimate, memory, inputs[f"pulls_{number}"], *guides)
-                outputs |= {f"finished_{number}": estimate, f"memory_{number}": memory}
-            outputs["finished_std"] = self.head.std(outputs.pop(f"memory_{number}"), rate)
+            feeds = inputs | {"estimate": inputs["draft"]}
+            for number in range(1, len(self.head) + 1):
+                feeds |= {name: inputs[f"{name}_{number}"] for name in PER_PASS}
+                found = self.head(number - 1, feeds)
+                feeds["estimate"] = outputs[f"finished_{number}"] = found["finished"]
+                if "remembered" in found:
+                    feeds["memory"] = outputs[f"memory_{number}"] = found["remembered"]
+            outputs["finished_std"] = found["std"]
+        if self.estimator is not None:
+            outputs |= self.estimator(inputs["observed"], inputs["missing"], inputs["hints"])
         return outputs

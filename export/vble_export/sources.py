@@ -7,10 +7,11 @@ from torch import nn
 from vble_export.checkpoints import read_weights
 from vble_export.exporter import export_prior
 from vble_models.architectures import CODECS, PUBLISHED, from_weights, import_compressai
-from vble_models.autoencoder import NAME, LappedAutoencoder
-from vble_models.head import Head
+from vble_models.autoencoder import NAME
+from vble_models.networks import Networks
 from vble_models.vae import VAE
-from vble_models.weights import Weights, load_with_head
+from vble_models.weights import Weights
+from vble_rt.priors.prior import Prior
 
 ARCHITECTURES = (*PUBLISHED, NAME)
 
@@ -37,24 +38,23 @@ def export_model(architecture: str, model: nn.Module, output: Path) -> None:
 
         codec = Codec(architecture, model)
         export_prior(codec, output, codec.traceable())
-    elif isinstance(model, _Lapped):
-        export_prior(model.autoencoder, output, head=model.head)
+    elif isinstance(model, Networks):
+        export_networks(model, output)
     else:
         assert isinstance(model, VAE)
         export_prior(model, output)
 
 
-class _Lapped(nn.Module):
-    def __init__(self, weights: Weights) -> None:
-        super().__init__()
-        self.autoencoder, head = LappedAutoencoder(), Head()
-        self.head = head if load_with_head(weights, self.autoencoder, head) else None
+def export_networks(networks: Networks, output: Path | None = None) -> Prior:
+    """Those that have been trained."""
+    trained = {name: getattr(networks, name) for name in networks.trained - {"autoencoder"}}
+    return export_prior(networks.autoencoder, output, **trained)
 
 
 def _fitted(name: str, weights: Weights) -> nn.Module | None:
     if name != NAME:
         return from_weights(name, weights)
     try:
-        return _Lapped(weights)
+        return Networks().load(weights)
     except RuntimeError:
         return None

@@ -11,7 +11,8 @@ from vble_export.interface import AllParts
 from vble_rt.autodiff.graph import constant, placeholder, total
 from vble_rt.autodiff.reverse import gradients
 from vble_rt.backends import Backend
-from vble_rt.priors.head_inputs import PULLS, TRAITS
+from vble_rt.priors.estimator_interface import STRIDE, estimator_input_shapes
+from vble_rt.priors.head_inputs import PER_PASS, head_input_shapes
 from vble_rt.priors.prior import Prior
 
 VALUE_TOLERANCE = 1e-4
@@ -33,14 +34,21 @@ def example_inputs(parts: AllParts, batch: int, strides: tuple[int, int]) -> dic
     latent = mean + 0.5 * torch.randn(mean.shape, generator=generator)
     inputs = {"image": image, "latent": latent, "latent_mean": mean, "rate": rate}
 
-    def small(planes: int) -> Tensor:
-        return torch.rand(batch, planes, *size, generator=generator) / rate
+    def random(shape: tuple[int, ...]) -> Tensor:
+        return torch.rand(batch, *shape[1:], generator=generator)
 
     if parts.head_passes:
-        inputs |= {"draft": image + small(1), "draft_std": small(1), "unseen": small(len(image[0]))}
-        inputs["traits"] = torch.rand(batch, TRAITS, 1, 1, generator=generator)
-        for number in range(1, parts.head_passes + 1):
-            inputs[f"pulls_{number}"] = small(PULLS * manifest.channels)
+        shapes = head_input_shapes(manifest.channels, tuple(size))
+        inputs["draft"] = image + random(shapes.pop("estimate")) / rate
+        for name in PER_PASS:
+            shape = shapes.pop(name)
+            inputs |= {f"{name}_{n + 1}": random(shape) / rate for n in range(parts.head_passes)}
+        inputs |= {name: random(shape) for name, shape in shapes.items()}
+        inputs["draft_std"] /= rate
+        inputs["local_rate"] += rate
+    if parts.estimator is not None:
+        shapes = estimator_input_shapes(tuple(count * STRIDE for count in strides))
+        inputs |= {name: random(shape) for name, shape in shapes.items()}
     return inputs
 
 

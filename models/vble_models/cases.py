@@ -1,27 +1,21 @@
-"""The head's training set: random problems solved by VBLE, kept as files so that a run resumes."""
+"""The head's training set: an endless series of random problems, each solved by VBLE."""
 
-import hashlib
-import math
-import shutil
-from collections.abc import Iterator, Sequence
+import functools
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
-from scipy import ndimage
-from torch import nn
 
-from vble_models.crops import draw_batch
-from vble_models.degradations import Rng, log_uniform, random_observation, random_operator, strokes
+from vble_models import degradations, scenes, sensors
+from vble_models.captures import random_range, random_subject
+from vble_models.chance import Rng, log_uniform, normal, pick
 from vble_rt.backends import Backend
-from vble_rt.base.arrays import Array, Floats
-from vble_rt.base.atomic import atomic_path
-from vble_rt.forward.noise import Noise
+from vble_rt.base.arrays import Floats, Mask
+from vble_rt.forward.noise import Sensor, StatedNoise
 from vble_rt.forward.operators import Operator
+from vble_rt.observation.estimated_noise import EstimatedNoise, run_estimator
 from vble_rt.observation.holes import fill_holes
-from vble_rt.observation.observation import Observation
+from vble_rt.observation.noise_choice import noise_model
 from vble_rt.observation.problem import Problem
 from vble_rt.priors.prior import Prior
 from vble_rt.start.wiener import linear_estimate
@@ -31,124 +25,117 @@ from vble_rt.variational.settings import Request, Settings
 from vble_rt.variational.solver import TileSolver
 
 SIDE = 96
-GROUP = 6  # cases that share an operator, and so a compiled solver
 
-_STEPS_AND_DRAWS = ((2, 2), (4, 2), (4, 2), (6, 2), (8, 4), (8, 4), (12, 4))
-_GREY_SHARE = 0.18
-_USES_OF_A_CASE, _MOST_CASES = 16, 24_000
+_STEPS_AND_DRAWS = {(0, 2): 7, (2, 2): 8, (4, 2): 2, (8, 4): 1}
+# How the noise is known: given as one level, given and uneven, or estimated.
+_DIRECT_NOISE = {"white": 28, "uneven": 8, "estimated": 64}
+_OTHER_NOISE = {"white": 72, "uneven": 5, "estimated": 23}
+_GREY_SHARE = 0.22
+_NEW_CASES_A_STEP, _WINDOW = 2, 600
+_VIEWS_KEPT = 160
 
 
 class Case(NamedTuple):
-    operator: Operator
+    problem: Problem
     draft: Draft
     truth: Floats
     """The whole scene, margins included."""
+    weights: Floats
+    """How much each value of the scene counts."""
 
 
-class CaseFolder:
-    """The cases for `samples` draws, in a folder beside `checkpoint`."""
+class Cases:
+    """Case `n` depends on the seed and `n` alone, so a run resumes without any being stored."""
 
-    def __init__(self, checkpoint: Path, model: nn.Module, seed: int, samples: int) -> None:
-        # Named after the weights, so that another autoencoder's cases are never taken up.
-        digest = hashlib.sha256()
-        for weight in model.parameters():
-            digest.update(weight.detach().cpu().numpy().tobytes())
-        self._folder = checkpoint.with_name(f"{checkpoint.name}.cases-{digest.hexdigest()[:12]}")
-        self._seed = seed
-        count = math.ceil(min(samples / _USES_OF_A_CASE, _MOST_CASES) / GROUP) * GROUP
-        self.paths = [self._folder / f"{index}.npz" for index in range(count)]
+    def __init__(self, prior: Prior, images: scenes.Images, seed: int, threads: int | None) -> None:
+        self._programs = Programs(prior, Backend(threads=threads), _VIEWS_KEPT)
+        self._images, self._seed = images, seed
+        self._solved = functools.lru_cache(2 * _WINDOW)(self._solve)
 
-    def fill(
-        self, prior: Prior, images: Sequence[Image.Image], threads: int | None
-    ) -> Iterator[int]:
-        """Solve the cases that are not there yet, yielding the index of every case."""
-        programs = Programs(prior, Backend(threads=threads))
-        for first in range(0, len(self.paths), GROUP):
-            paths = self.paths[first : first + GROUP]
-            if not all(path.exists() for path in paths):
-                rng = np.random.default_rng([self._seed, 1, first // GROUP])
-                solved = simulate_group(programs, images, rng)
-                for path, arrays in zip(paths, solved, strict=True):
-                    write_case(path, arrays)
-            yield from range(first, first + GROUP)
+    def batch(self, step: int, count: int, rng: Rng) -> list[Case]:
+        """From a window that slides along the series, so that each case serves a few times."""
+        numbers = step * _NEW_CASES_A_STEP + rng.integers(_WINDOW, size=count)
+        return [self._solved(number) for number in numbers.tolist()]
 
-    def remove(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
+    def _solve(self, number: int) -> Case:
+        return solved_case(
+            self._programs, self._images, np.random.default_rng([self._seed, 1, number])
+        )
 
 
-def simulate_group(
-    programs: Programs, images: Sequence[Image.Image], rng: Rng
-) -> Iterator[dict[str, Array]]:
-    """`GROUP` cases, in the form that `write_case` takes."""
-    kernel, scale, boundary = random_operator(rng)
-    operator = Operator.of(kernel, scale, boundary)
-    channels = 1 if rng.random() < _GREY_SHARE else 3
+def solved_case(programs: Programs, images: scenes.Images, rng: Rng) -> Case:
+    kernel, scale, boundary = degradations.random_operator(rng)
+    is_direct = kernel is None and scale == 1
+    is_masked = rng.random() < (0.24 if is_direct else 0.05)
+    kind = pick(_DIRECT_NOISE if is_direct and not is_masked else _OTHER_NOISE, rng)
+    operator = Operator.of(kernel, scale, "unknown" if kind == "estimated" else boundary)
     rows, columns = ((SIDE - np.sum(operator.margins, 0)) // scale).tolist()
-    solver = TileSolver(programs, operator, (channels, rows, columns))
     height, width = operator.scene_size((rows, columns))
-    for _ in range(GROUP):
-        truth = _clean_scene(images, channels, rng)[:, :height, :width]
-        observed, known, noise = random_observation(solver.observe(truth), operator, rng)
+    truth, sensor = random_subject(images, SIDE, rng)
+    if rng.random() < (0.8 if kind != "estimated" else 0 if is_direct else 0.5):
+        truth = scenes.stored_photograph(images, SIDE, rng)
+        truth = truth.mean(0, keepdims=True) if rng.random() < _GREY_SHARE else truth
+    truth = np.ascontiguousarray(truth[:, :height, :width])
+    shape = len(truth), rows, columns
+    known = degradations.random_mask(shape, rng) if is_masked else np.ones(shape, bool)
+    solver = TileSolver(programs, operator, shape)
 
-        # A crop is mostly part of a larger picture, whose range is wider than its own.
-        alone = Observation.of(observed, known, operator, float(noise))
-        widening = min(rng.uniform(0, 3), 1)
-        low = min(alone.offset, alone.offset * (1 - widening))
-        high = alone.offset + alone.span
-        span = max(high, high + (1 - high) * widening, low + 0.1) - low
-        scaled = fill_holes(((observed - low) / span).astype(np.float32), known)
-        problem = Problem(scaled, known, operator, Noise.even(noise / span))
-
-        steps, draws = _STEPS_AND_DRAWS[rng.integers(len(_STEPS_AND_DRAWS))]
-        settings = Settings.choose(problem, solver.manifest, Request(steps=steps))
-        (posterior,) = solver.fit([problem], [linear_estimate(problem)], settings, [rng])
-        draft = solver.draft(posterior, problem, replace(settings, draws=draws), rng)
-        planes = {
-            "scene": draft.scene - 0.5,
-            "std": draft.std,
-            "unseen": draft.unseen,
-            "residual": draft.residual,
-            "error": (truth - low) / span - draft.scene,
-        }
-        yield {
-            **{name: plane.astype(np.float16) for name, plane in planes.items()},
-            "known": known,
-            "kernel": kernel,
-            "boundary": np.array(boundary),
-            "numbers": np.array([scale, draft.noise, draft.rate]),
-        }
-
-
-def write_case(path: Path, arrays: dict[str, Array]) -> None:
-    with atomic_path(path) as temporary:
-        np.savez(temporary, **arrays)
-
-
-def read_case(path: Path) -> Case:
-    with np.load(path) as stored:
-        scene, std, unseen, residual, error = (
-            stored[name].astype(np.float32)
-            for name in ("scene", "std", "unseen", "residual", "error")
+    stated: StatedNoise = "auto"
+    if kind == "estimated":
+        exact = degradations.mismatched(truth, kernel, operator, rng)
+        exact = solver.observe(truth) if exact is None else exact
+        if (not is_direct or is_masked) and truth.max() <= 1 and rng.random() < 0.5:
+            sensor = sensors.faint if kernel is not None else sensors.clean
+        observed = sensor(exact, rng)
+    else:
+        exact, level = solver.observe(truth), _white_level(operator, is_masked, rng)
+        observed, stated = (_with_white_noise if kind == "white" else _with_uneven_noise)(
+            exact, level, rng
         )
-        scale, noise, rate = stored["numbers"].tolist()
-        operator = Operator.of(stored["kernel"], int(scale), str(stored["boundary"]))
-        draft = Draft(scene + 0.5, std**2, unseen, residual, stored["known"], noise, rate)
-    return Case(operator, draft, draft.scene + error)
+
+    offset, span = random_range(observed, rng)
+    scaled = fill_holes(((observed - offset) / span).astype(np.float32), known)
+    estimator = functools.partial(_estimated, programs)
+    model = noise_model(stated, scaled, known, operator, float(offset), float(span), estimator)
+    problem = Problem(scaled, known, operator, model.in_window(scaled, known, lambda whole: whole))
+    steps, draws = pick(_STEPS_AND_DRAWS, rng)
+    settings = Settings.choose(problem, solver.manifest, Request(steps=steps))
+    (posterior,) = solver.fit([problem], [linear_estimate(problem)], settings, [rng])
+    draft = solver.draft(posterior, problem, replace(settings, draws=draws), rng)
+    is_exact = is_direct and not problem.noise.typical
+    weights = (~known if is_exact else 1) / np.maximum(truth, 1)  # or a star would drown its sky
+    return Case(problem, draft, (truth - offset) / span, weights.astype(np.float32))
 
 
-def _clean_scene(images: Sequence[Image.Image], channels: int, rng: Rng) -> Floats:
-    """A crop, now and then with what photographs lack: print, or stars on a dark field."""
-    scene: Floats = draw_batch(images, 1, SIDE, rng)[0].numpy()
-    colour = rng.random((3, 1, 1), np.float32)
-    if (kind := rng.random()) < 0.015:
-        ink = strokes((SIDE, SIDE), rng)
-        paper = scene if rng.random() < 0.5 else scene.mean((1, 2), keepdims=True)
-        scene = paper * (1 - ink) + ink * colour**3
-    elif kind < 0.04:
-        stars = rng.random((SIDE, SIDE)) ** 3 * (
-            rng.random((SIDE, SIDE)) < log_uniform(5e-4, 1e-2, rng)
-        )
-        stars = ndimage.gaussian_filter(stars, rng.uniform(0.3, 2))
-        stars = stars / (stars.max() or 1) * (0.5 + colour / 2)
-        scene = (scene * rng.uniform(0, 0.3) + stars).astype(np.float32)
-    return scene if channels == 3 else np.asarray(scene.mean(0, keepdims=True))
+def _white_level(operator: Operator, is_masked: bool, rng: Rng) -> float:
+    if operator.scale > 1 or (is_masked and not operator.filters):
+        return log_uniform(1, 25, rng) * (rng.random() < 0.35) / 255
+    if operator.filters:
+        return log_uniform(*((1.5, 14) if rng.random() < 0.85 else (0.3, 30)), rng) / 255
+    return (rng.uniform(3, 50) if rng.random() < 0.55 else log_uniform(0.7, 30, rng)) / 255
+
+
+def _with_white_noise(exact: Floats, level: float, rng: Rng) -> tuple[Floats, float]:
+    observed = exact + normal(exact.shape, rng) * np.float32(level)
+    if exact.max() < 1.2 and rng.random() < 0.4:
+        observed = sensors.rounded(observed)
+    # A level that a user gives is often a little off.
+    return observed, level * (log_uniform(0.9, 1.12, rng) if rng.random() < 0.15 else 1)
+
+
+def _with_uneven_noise(exact: Floats, level: float, rng: Rng) -> tuple[Floats, Floats | Sensor]:
+    level = max(level, 2 / 255)
+    if rng.random() < 0.5:
+        gain = (level * log_uniform(1, 4, rng)) ** 2
+        sensor = Sensor(gain, gain * log_uniform(0.1, 4, rng))
+        counts = rng.poisson(exact.clip(0) / gain)
+        return gain * counts + normal(exact.shape, rng) * sensor.read, sensor
+    levels = degradations.random_noise_map(exact.shape, rng) * np.float32(level)
+    return exact + normal(exact.shape, rng) * levels, levels
+
+
+def _estimated(
+    programs: Programs, observed: Floats, known: Mask, operator: Operator
+) -> EstimatedNoise:
+    found = run_estimator(programs.estimator, observed, known, operator)
+    return EstimatedNoise.of(*found, observed, known)

@@ -13,6 +13,8 @@ from vble_rt.files import read_clean_picture
 
 SMALLEST_ZOOM = 0.45
 
+_LANCZOS = Image.Resampling.LANCZOS
+
 
 def training_images(paths: Sequence[Path]) -> list[Image.Image]:
     """8-bit RGB images. Deeper data is stretched, and bands that are not RGB become grey images."""
@@ -33,21 +35,39 @@ def draw_batch(
     images: Sequence[Image.Image], count: int, size: int, rng: np.random.Generator
 ) -> torch.Tensor:
     """`count` crops of `size` pixels from RGB `images`, as NCHW on a 0-1 scale."""
-    crops = [_vary(_textured_crop(images, size, rng), size, rng) for _ in range(count)]
+    crops = [draw_crop(images, size, rng) for _ in range(count)]
     return torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2) / 255.0
+
+
+def draw_crop(
+    images: Sequence[Image.Image], size: int, rng: np.random.Generator, compressed: bool = True
+) -> Array:
+    """8-bit H×W×3. With `compressed`, some have been through a good JPEG."""
+    crop = _vary(_textured_crop(images, size, rng).resize((size, size), _LANCZOS), rng)
+    return _turned(_through_jpeg(crop, rng) if compressed and rng.random() < 0.4 else crop, rng)
+
+
+def enlarged_crop(
+    images: Sequence[Image.Image], size: int, zoom: float, rng: np.random.Generator
+) -> Array:
+    """As `draw_crop`, from anywhere in a picture, plain parts included."""
+    crop = _crop(images, size, zoom, rng).resize((size, size), _LANCZOS)
+    return _turned(_vary(crop, rng), rng)
 
 
 def _textured_crop(
     images: Sequence[Image.Image], size: int, rng: np.random.Generator
 ) -> Image.Image:
     # Flat crops teach little, so most crops are the busier of two.
-    candidates = [_crop(images, size, rng) for _ in range(1 if rng.random() < 0.25 else 2)]
+    zoom = 1.0 if rng.random() < 0.35 else rng.uniform(SMALLEST_ZOOM, 0.9)
+    candidates = [_crop(images, size, zoom, rng) for _ in range(1 if rng.random() < 0.25 else 2)]
     return max(candidates, key=_texture)
 
 
-def _crop(images: Sequence[Image.Image], size: int, rng: np.random.Generator) -> Image.Image:
+def _crop(
+    images: Sequence[Image.Image], size: int, zoom: float, rng: np.random.Generator
+) -> Image.Image:
     image = images[rng.integers(len(images))]
-    zoom = 1.0 if rng.random() < 0.35 else rng.uniform(SMALLEST_ZOOM, 0.9)
     side = min(round(size / zoom), *image.size)
     left, top = (int(rng.integers(extent - side + 1)) for extent in image.size)
     return image.crop((left, top, left + side, top + side))
@@ -58,15 +78,16 @@ def _texture(crop: Image.Image) -> float:
     return float(np.abs(np.diff(rows)).mean())
 
 
-def _vary(crop: Image.Image, size: int, rng: np.random.Generator) -> Array:
-    crop = crop.resize((size, size), Image.Resampling.LANCZOS)
+def _vary(crop: Image.Image, rng: np.random.Generator) -> Image.Image:
     if rng.random() < 0.5:
         saturation = 0.0 if rng.random() < 0.25 else rng.uniform(0.4, 1.0)
         crop = ImageEnhance.Color(crop).enhance(saturation)
     if rng.random() < 0.25:
         crop = ImageEnhance.Sharpness(crop).enhance(rng.uniform(1.0, 2.0))
-    if rng.random() < 0.4:
-        crop = _through_jpeg(crop, rng)
+    return crop
+
+
+def _turned(crop: Image.Image, rng: np.random.Generator) -> Array:
     pixels = np.asarray(crop)
     if rng.random() < 0.3:
         pixels = pixels.transpose(1, 0, 2)

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Conv(nn.Conv2d):
@@ -22,11 +23,29 @@ class Conv(nn.Conv2d):
         stride: int = 1,
     ) -> None:
         super().__init__(inputs, outputs, size, stride, (size - 1) // 2, groups=groups)
+        self.is_masked = mask is not None
         mask = torch.ones_like(self.weight) if mask is None else mask.expand_as(self.weight).float()
         self.register_buffer("mask", mask, persistent=False)
         fan_in = mask.sum() / outputs
         self.weight.data = torch.randn_like(self.weight) * mask * gain / fan_in.sqrt()
         self.bias = nn.Parameter(torch.zeros(outputs))
+
+
+def limited(values: Tensor, limit: float) -> Tensor:
+    return torch.tanh(values / limit) * limit
+
+
+def box_mean(planes: Tensor, side: int) -> Tensor:
+    """Over the part of an odd square that lies inside the image."""
+    for size in (side, 1), (1, side):
+        padding = size[0] // 2, size[1] // 2
+        planes = functional.avg_pool2d(planes, size, 1, padding, count_include_pad=False)
+    return planes
+
+
+def for_training(module: nn.Module, planes: Tensor) -> Tensor:
+    """In the memory layout that trains fastest."""
+    return planes.contiguous(memory_format=torch.channels_last) if module.training else planes
 
 
 def has_bfloat16(sample: Tensor) -> bool:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from vble_models.layers import Conv, has_bfloat16
+from vble_models.weights import grown
 
 _WARM_UP_STEPS, _DECAY_SHARE = 40, 0.7
 _MOMENTUM, _WEIGHT_DECAY = 0.95, 0.02
@@ -21,7 +22,9 @@ class Optimiser:
     def __init__(
         self, module: nn.Module, matrix_step: float, groups: Sequence[tuple[list[Any], float]]
     ) -> None:
-        self._convs = [part for part in module.modules() if isinstance(part, Conv)]
+        self._convs = [
+            part for part in module.modules() if isinstance(part, Conv) and part.is_masked
+        ]
         taken = {weight for weights, _ in groups for weight in weights}
         convs = [m for m in module.modules() if isinstance(m, nn.Conv2d | nn.ConvTranspose2d)]
         dense = [conv.weight for conv in convs if conv.groups == 1 and conv.weight not in taken]
@@ -31,6 +34,7 @@ class Optimiser:
         groups = [*groups, (rest, 4e-3)]
         self._matrix_step, self._steps = matrix_step, [step for _, step in groups]
         self._adam = torch.optim.Adam([{"params": w} for w, _ in groups], betas=(0.9, 0.98))
+        self._adam_weights = [weight for weights, _ in groups for weight in weights]
         self.done = 0
 
     @torch.no_grad()
@@ -67,10 +71,17 @@ class Optimiser:
         return {"done": self.done, "momenta": momenta, "adam": self._adam.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Weights that the module has gained since, which come last in each list, start afresh."""
         self.done = state["done"]
-        for momentum, saved in zip(self._momenta.values(), state["momenta"], strict=True):
-            momentum.copy_(saved)
-        self._adam.load_state_dict(state["adam"])
+        for momentum, saved in zip(self._momenta.values(), state["momenta"], strict=False):
+            momentum.copy_(grown(saved, momentum))
+        adam, moments = self._adam.state_dict(), state["adam"]["state"]
+        for group, saved in zip(adam["param_groups"], state["adam"]["param_groups"], strict=True):
+            for index, old in zip(group["params"], saved["params"], strict=False):
+                if old in moments:
+                    weight = self._adam_weights[index]
+                    adam["state"][index] = {n: grown(v, weight) for n, v in moments[old].items()}
+        self._adam.load_state_dict(adam)
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

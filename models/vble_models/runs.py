@@ -14,7 +14,7 @@ from vble_models.optimiser import Optimiser
 from vble_models.weights import Weights
 from vble_rt.base.atomic import atomic_path
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2  # format 1 has no noise estimator, and a head that reads less
 
 _FINE_TUNING_BOLDNESS = 0.3
 _SECONDS_BETWEEN_CHECKPOINTS = 60
@@ -50,8 +50,8 @@ class Run(ABC):
     def resume(self, state: dict[str, Any]) -> None:
         """`state` has passed `check_resumable`."""
         self.seed, self.inherited, self.recipe = state["seed"], state["inherited"], state["recipe"]
-        for name, optimiser in self.optimisers.items():
-            optimiser.load_state_dict(state["optimisers"][name])
+        for name, saved in state["optimisers"].items():
+            self.optimisers[name].load_state_dict(saved)
         self._load_weights(state["state_dict"])
 
     def _place(self, module: nn.Module, **layout: Any) -> None:
@@ -79,7 +79,7 @@ class Run(ABC):
 
 
 def check_resumable(state: dict[str, Any], architecture: str) -> None:
-    if state.get("format") != CHECKPOINT_FORMAT:
-        raise ValueError(f"not a training checkpoint of format {CHECKPOINT_FORMAT}")
+    if state.get("format") not in range(1, CHECKPOINT_FORMAT + 1):
+        raise ValueError(f"not a training checkpoint of format {CHECKPOINT_FORMAT} or older")
     if state.get("architecture") != architecture:
         raise ValueError(f"it is a run of {state.get('architecture')}, not of {architecture}")

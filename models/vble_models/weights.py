@@ -1,30 +1,14 @@
-"""Weights from the places where they are kept: checkpoints and prior files."""
+"""Weights, and how those that were stored fit a network that has grown since."""
 
-import torch
-from torch import Tensor, nn
-
-from vble_rt.priors.prior import Prior
+from torch import Tensor
+from torch.nn import functional
 
 Weights = dict[str, Tensor]
 
 
-def load_with_head(weights: Weights, autoencoder: nn.Module, head: nn.Module) -> bool:
-    """Load a checkpoint's weights. False if it has none for the head."""
-    own = {name: value for name, value in weights.items() if not name.startswith("head.")}
-    heads = {name.removeprefix("head."): weights[name] for name in weights if name not in own}
-    autoencoder.load_state_dict(own)
-    if heads:
-        head.load_state_dict(heads)
-    return bool(heads)
-
-
-def load_weights(module: nn.Module, prior: Prior, prefix: str) -> None:
-    """Take weights back from an exported prior, the only place the default's are kept."""
-    stored = prior.graph.weights
-    shapes = {name: value.shape for name, value in module.state_dict().items()}
-    if any(prefix + n not in stored or stored[prefix + n].shape != shapes[n] for n in shapes):
-        raise ValueError(
-            f"this prior of {prior.manifest.name} cannot be fine-tuned as vble-lapped; give its "
-            "--architecture, and its checkpoint as --from"
-        )
-    module.load_state_dict({name: torch.tensor(stored[prefix + name].known) for name in shapes})
+def grown(stored: Tensor, like: Tensor) -> Tensor:
+    """With zeros for the inputs and outputs that a layer has gained, which changes no result."""
+    gained = [now - then for now, then in zip(like.shape, stored.shape, strict=False)]
+    if stored.ndim != like.ndim or min(gained, default=0) < 0:
+        return stored  # which then fails to load
+    return functional.pad(stored, [side for count in reversed(gained) for side in (0, count)])

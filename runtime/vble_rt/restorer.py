@@ -18,11 +18,13 @@ from vble_rt.forward.kernels import Blur
 from vble_rt.forward.noise import ShotNoise, of_channels
 from vble_rt.observation.capture import Capture
 from vble_rt.observation.channels import Group
+from vble_rt.observation.estimated_noise import EstimatedNoise
 from vble_rt.priors.manifest import Calibration
 from vble_rt.priors.prior import Prior
 from vble_rt.result import Report, Result
 from vble_rt.tiling.blend import Mosaic
 from vble_rt.tiling.engine import SMALLEST_TILE, Engine
+from vble_rt.tiling.noise_survey import survey_noise
 from vble_rt.tiling.solver_cache import SolverCache
 from vble_rt.variational.settings import Request, Settings
 
@@ -161,7 +163,9 @@ class Restorer:
     ) -> _Fit:
         """Restore one group of bands into `mosaic`."""
         source, target = group
-        observation = capture.observation(source)
+        observation = capture.observation(
+            source, functools.partial(survey_noise, self._engine.solvers)
+        )
         settings = Settings.choose(observation, self.prior.manifest, request)
         residual = self._engine.fill(mosaic, target, observation, settings, seed, progress)
         if settings.finish and observation.is_exact:
@@ -171,7 +175,7 @@ class Restorer:
         given = of_channels(capture.noise, source)
         model, span = observation.noise, observation.span
         noise = given if isinstance(given, float) else model.typical * span
-        gain = model.gain * span if isinstance(model, ShotNoise) else 0.0
+        gain = model.gain * span if isinstance(model, ShotNoise | EstimatedNoise) else 0.0
         return _Fit(noise, settings.rate, settings.steps, residual, gain)
 
     def _report(self, fits: list[_Fit], started: float, notes: tuple[str, ...] = ()) -> Report:

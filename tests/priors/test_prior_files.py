@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 
 from vble_rt import Restorer
 from vble_rt.priors.manifest import METADATA_KEY
+from vble_rt.priors.prior import Prior
 
 MANIFEST = {"format": 1, "name": "tiny", "stride": 2, "channels": 1, "family": "gaussian"}
 
@@ -50,7 +51,8 @@ def test_the_sound_one_works_and_no_shorter_part_of_it_loads(tmp_path, photo):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format": 2}, "upgrade vble-rt"),
+        ({"format": 3}, "upgrade vble-rt"),
+        ({"format": 2}, "checksum does not match"),
         ({"stride": 1}, "does not work at the manifest's stride of 1"),
         ({"stride": 0}, "stride cannot be 0"),
         ({"channels": 3}, "channels are 3, and the graph's are 1"),
@@ -115,3 +117,37 @@ def test_changed_bytes_give_a_result_or_a_message(tmp_path, rng, capfd):
             refused += 1
     assert len(whole) / 2 < refused < len(whole)
     assert capfd.readouterr() == ("", "")
+
+
+def test_any_flipped_bit_of_a_saved_prior_is_refused(tmp_path, rng):
+    path = tmp_path / "prior.onnx"
+    load(tiny_prior().SerializeToString(), tmp_path).prior.save(path)
+    assert Prior.load(path).manifest.name == "tiny"
+    whole = path.read_bytes()
+    for place, bit in enumerate(rng.integers(8, size=len(whole)).tolist()):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << bit]) + whole[place + 1 :])
+        with pytest.raises(ValueError, match=r"prior\.onnx: not a"):
+            Prior.load(path)
+
+
+def test_a_head_of_format_1_runs_on_the_inputs_that_it_knows(tmp_path, photo, rng):
+    model = tiny_prior(head=1)
+    graph, describe = model.graph, helper.make_tensor_value_info
+    graph.input.extend(describe(name, 1, None) for name in ("draft", "pulls_1", "rate"))
+    graph.output.extend(describe(name, 1, None) for name in ("finished_1", "finished_std"))
+    constants = {"mix": np.array([0, 1], "f").reshape(1, 2, 1, 1), "error": np.float32(0.02)}
+    graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in constants.items())
+    for kind, inputs, output in [
+        ("Conv", "pulls_1 mix", "pull"),
+        ("Add", "draft pull", "finished_1"),
+        ("Sub", "draft draft", "zeros"),
+        ("Add", "zeros error", "errors"),
+        ("Div", "errors rate", "finished_std"),
+    ]:
+        graph.node.append(helper.make_node(kind, inputs.split(), [output]))
+    restorer, y = load(model.SerializeToString(), tmp_path), photo[..., 0]
+    result = restorer.restore(y, noise=4, data_range=(0, 255))
+    assert np.abs(result.image - y).max() < 3  # the pull has undone the prior's shrinking
+    np.testing.assert_allclose(result.std, 0.02 * 255, rtol=0.01)
+    noisy = y + rng.normal(0, 12, y.shape)
+    assert restorer.restore(noisy).report.noise == pytest.approx(12, rel=0.25)

@@ -7,15 +7,17 @@ from PIL import Image
 from scipy import ndimage
 
 from measures import relative_error
-from vble_models.cases import read_case, simulate_group, write_case
-from vble_models.head import Head
+from vble_models.cases import SIDE, solved_case
 from vble_models.head_training import finish_batch
-from vble_models.weights import load_weights
+from vble_models.networks import Networks
 from vble_rt.autodiff.graph import placeholder
 from vble_rt.backends import Backend
-from vble_rt.finish.data_consistency import Pulls
-from vble_rt.finish.head import Turn, run_head
+from vble_rt.finish.data_consistency import Library, Pulls
+from vble_rt.finish.head import HeadView, Turn, run_passes
+from vble_rt.finish.local_noise import LocalNoise
+from vble_rt.forward.noise import Noise
 from vble_rt.forward.operators import Operator
+from vble_rt.observation.problem import Problem
 from vble_rt.priors.prior import Prior
 from vble_rt.variational.decoded_moments import Draft
 from vble_rt.variational.programs import Programs
@@ -31,7 +33,10 @@ def observe(operator, scenes):
 
 def pulls_at(operator, scene, observed, known):
     residual = (observed - observe(operator, scene)) * known
-    return Pulls(operator, Draft(scene, scene, scene, residual, known, NOISE, 20.0))
+    problem = Problem(observed, known, operator, Noise.even(NOISE))
+    draft = Draft(scene, scene, scene, residual, 20.0)
+    pulls = Pulls(problem, draft, LocalNoise(problem), Library())
+    return lambda change=None: pulls(change)[0]
 
 
 @pytest.mark.parametrize(("blur", "scale"), [(None, 1), (KERNEL, 1), (None, 2), (KERNEL, 3)])
@@ -68,18 +73,20 @@ def test_a_turn_is_undone(rng, code):
     assert np.array_equal(turned, planes) == (code == 0)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_runtime_finishes_as_training_does(photo, tmp_path, seed):
-    prior, head = Prior.load(), Head().eval()
-    load_weights(head, prior, "head.")
-    programs = Programs(prior, Backend())
+@pytest.fixture(scope="module")
+def head_and_programs():
+    prior = Prior.load()
+    return Networks().load_prior(prior).head.eval(), Programs(prior, Backend())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_runtime_finishes_as_training_does(photo, head_and_programs, seed):
+    head, programs = head_and_programs
     images = [Image.fromarray(ndimage.zoom(photo, (2, 2, 1), order=1))]
-    write_case(
-        tmp_path / "0.npz", next(simulate_group(programs, images, np.random.default_rng(seed)))
-    )
-    case = read_case(tmp_path / "0.npz")
+    case = solved_case(programs, images, np.random.default_rng(seed))
     with torch.no_grad():
-        ((expected, expected_std),) = finish_batch(head, [case], Turn(seed))
-    scene, std = run_head(programs, case.operator, case.draft, Turn(seed))
-    assert relative_error(scene - case.draft.scene, expected - case.draft.scene) < 1e-3
+        ((expected, expected_std),) = finish_batch(head, [case], [Turn(seed)])
+    view = HeadView(case.problem, case.draft, (3, SIDE, SIDE), Turn(seed))
+    ((scene, std),) = run_passes([program.run for program in programs.head], [view])
+    assert relative_error(scene - case.draft.scene, expected.numpy() - case.draft.scene) < 1e-3
     assert relative_error(std, expected_std) < 1e-3

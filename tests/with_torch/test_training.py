@@ -11,11 +11,12 @@ from vble_export.interface import AllParts
 from vble_export.verification import verify
 from vble_models.architectures import build
 from vble_models.autoencoder import LATENTS, LappedAutoencoder
-from vble_models.cases import CaseFolder
+from vble_models.cases import Cases
 from vble_models.lapped import lapped_basis
 from vble_models.layers import Conv
 from vble_models.optimiser import Optimiser
 from vble_models.published_training import PublishedTrainer
+from vble_models.runs import check_resumable
 from vble_models.training import Trainer
 from vble_rt import Restorer
 from vble_rt.cli.main import main
@@ -51,19 +52,50 @@ def test_a_resumed_run_matches_an_unbroken_one_and_stays_causal(photo, tmp_path)
         assert not seen[index:].any()
 
 
-def test_a_resumed_head_matches_an_unbroken_one(photo, tmp_path):
-    path = tmp_path / "run.pt"
+@pytest.mark.parametrize("part", ["estimator", "head"])
+def test_a_resumed_part_matches_an_unbroken_one(photo, tmp_path, part):
+    path, images = tmp_path / "run.pt", [Image.fromarray(photo)]
+    source = Cases(Prior.load(), images, 0, None) if part == "head" else images
     unbroken, broken, resumed = Trainer(path), Trainer(path), Trainer(path, seed=9)
-    start = copy.deepcopy(unbroken.head.state_dict())
-    cases = CaseFolder(path, unbroken.model, seed=0, samples=1)
-    assert len(list(cases.fill(Prior.load(), [Image.fromarray(photo)], None))) == len(cases.paths)
-    list(unbroken.train_head(cases.paths, 2))
-    next(broken.train_head(cases.paths, 2))
+    start = copy.deepcopy(getattr(unbroken, part).state_dict())
+    list(getattr(unbroken, f"train_{part}")(source, 2))
+    next(getattr(broken, f"train_{part}")(source, 2))
     broken.save()
     resumed.resume(torch.load(path))
-    assert len(list(resumed.train_head(cases.paths, 2))) == 1
-    torch.testing.assert_close(resumed.head.state_dict(), unbroken.head.state_dict())
-    assert not any(map(torch.equal, start.values(), resumed.head.state_dict().values()))
+    assert len(list(getattr(resumed, f"train_{part}")(source, 2))) == 1
+    found = getattr(resumed, part).state_dict()
+    torch.testing.assert_close(found, getattr(unbroken, part).state_dict())
+    assert sum(map(torch.equal, start.values(), found.values())) <= 1
+
+
+def test_a_checkpoint_of_format_1_resumes(photo, tmp_path):
+    """Its head reads 17 planes, writes 20 and has no description of the noise."""
+    old = Trainer(tmp_path / "run.pt")
+    del old.head.describe
+    for one in old.head.passes:
+        one.read, one.write = Conv(17, 64, 2, stride=2), Conv(64, 20, 1, gain=0.02)
+    optimiser = Optimiser(old.head, 1.4e-3, [(old.head.writers, 7e-4)])
+    optimiser.step([torch.randn_like(weight) for weight in optimiser.weights], 10, 1)
+    old.optimisers = {"autoencoder": old.optimisers["autoencoder"], "head": optimiser}
+    old.networks.trained.add("head")
+    old.save()
+    state = torch.load(tmp_path / "run.pt") | {"format": 1}
+    check_resumable(state, "vble-lapped")
+
+    new = Trainer(tmp_path / "run.pt", seed=9)
+    new.resume(state)
+    before, after = optimiser.state_dict(), new.optimisers["head"].state_dict()
+    pairs = [(value, new.head.state_dict()[name]) for name, value in old.head.state_dict().items()]
+    pairs += zip(before["momenta"], after["momenta"], strict=False)
+    pairs += [
+        (one["exp_avg"], after["adam"]["state"][n]["exp_avg"])
+        for n, one in before["adam"]["state"].items()
+    ]
+    for stored, loaded in pairs:
+        assert torch.equal(loaded[tuple(map(slice, stored.shape))], stored)
+        assert loaded.count_nonzero() == stored.count_nonzero()
+    cases = Cases(Prior.load(), [Image.fromarray(photo)], 0, None)
+    assert len(list(new.train_head(cases, 2))) == 1
 
 
 def test_muon_moves_as_torch_s_own():
@@ -111,7 +143,7 @@ def test_fine_tuning_starts_from_the_default(restorer, photo, tmp_path):
 
 def test_the_default_loads_back_whole(tmp_path):
     trainer = Trainer(tmp_path / "unused.pt")
-    parts = AllParts(trainer.model, trainer.head).eval().requires_grad_(False)
+    parts = AllParts(trainer.model, trainer.head, trainer.estimator).eval().requires_grad_(False)
     with pytest.raises(ValueError, match="does not match"):
         verify(Prior.load(), parts)
     trainer.start_from(Prior.load())

@@ -129,6 +129,12 @@ def argument_parser() -> argparse.ArgumentParser:
         "architectures)",
     )
     train.add_argument(
+        "--estimator-steps",
+        type=int,
+        metavar="N",
+        help="of a noise estimator of the prior's own (default: 0; the bundled one serves)",
+    )
+    train.add_argument(
         "--head-steps",
         type=int,
         metavar="N",

@@ -11,24 +11,24 @@ from PIL import Image
 
 from vble_export import export_prior
 from vble_export.checkpoints import read_checkpoint
-from vble_export.sources import check_architecture, export_model, load_model
+from vble_export.sources import check_architecture, export_model, export_networks, load_model
 from vble_models.architectures import CODECS, build, from_zoo
 from vble_models.autoencoder import NAME
-from vble_models.cases import CaseFolder
+from vble_models.cases import Cases
 from vble_models.crops import training_images
 from vble_models.published_training import USUAL_ALPHA, PublishedTrainer
 from vble_models.runs import check_resumable
-from vble_models.training import BATCH, Trainer
+from vble_models.training import Trainer
 from vble_rt.cli import common
 from vble_rt.files import images_in
 from vble_rt.priors.prior import Prior
 
 # The options that a kind of architecture takes, with their values from scratch and in fine-tuning.
-_LAPPED = {"steps": (30_000, 0), "head_steps": (25_000, 1000)}
+_LAPPED = {"steps": (30_000, 0), "estimator_steps": (0, 0), "head_steps": (25_000, 1000)}
 _VAE = {"steps": (100_000, 10_000), "width": (192, None)}
 _CODEC = {**_VAE, "alpha": (USUAL_ALPHA, USUAL_ALPHA), "quality": (None, None)}
 _RECIPE = ("start", "quality", "width", "alpha")
-_LEAST = {"steps": 0, "head_steps": 0, "threads": 1, "seed": 0, "width": 4}
+_LEAST = {"steps": 0, "estimator_steps": 0, "head_steps": 0, "threads": 1, "seed": 0, "width": 4}
 
 
 def run(options: Namespace) -> None:
@@ -99,15 +99,16 @@ def _train_lapped(
     elif options.start:
         trainer.start_from(Prior.load(None if options.start == "default" else options.start))
     _follow_autoencoder(trainer, images, options)
-    cases = CaseFolder(checkpoint, trainer.model, trainer.seed, options.head_steps * BATCH)
+    if (done := trainer.optimisers["estimator"].done) < options.estimator_steps:
+        gains = trainer.train_estimator(images, options.estimator_steps)
+        _follow("Estimator", gains, options.estimator_steps, done, "gain {:.2f} dB")
     if (done := trainer.optimisers["head"].done) < options.head_steps:
-        solved = cases.fill(export_prior(trainer.model), images, options.threads)
-        _follow("Problems", solved, len(cases.paths), 0, "")
-        gains = trainer.train_head(cases.paths, options.head_steps)
+        estimator = trainer.estimator if "estimator" in trainer.networks.trained else None
+        prior = export_prior(trainer.model, estimator=estimator)
+        cases = Cases(prior, images, trainer.seed, options.threads)
+        gains = trainer.train_head(cases, options.head_steps)
         _follow("Head", gains, options.head_steps, done, "gain {:.2f} dB")
-    with common.output_file(options.output, options) as output:
-        export_prior(trainer.model, output, head=trainer.head if trainer.has_head else None)
-    cases.remove()
+    export_networks(trainer.networks, options.output)
 
 
 def _train_published(

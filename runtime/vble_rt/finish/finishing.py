@@ -6,7 +6,6 @@ import numpy as np
 
 from vble_rt.base.arrays import Floats, smooth
 from vble_rt.finish.head import FAINT_NOISE, Turn, exactness, run_head
-from vble_rt.finish.noise_octaves import rungs
 from vble_rt.finish.rings import without_rings
 from vble_rt.observation.problem import Problem
 from vble_rt.variational.decoded_moments import Draft
@@ -54,12 +53,8 @@ def _corrected(
     if not settings.finish:
         return draft.scene, draft.variance
     if solver.manifest.head:
-        scene, variance = np.zeros((2, *draft.scene.shape), np.float32)
-        for level_draft, share in rungs(draft, problem, solver.manifest):
-            finished, std = run_head(solver.programs, problem.operator, level_draft, turn)
-            scene += share * finished
-            variance += share * std**2
-        return scene, variance
+        scene, std = run_head(solver.programs, problem, draft, turn)
+        return scene, std**2
     # The image is D(z) plus what the decoder cannot express; the residual reveals part of it.
     error, scale = settings.model_error, problem.operator.scale
     share = problem.known * error**2 / (problem.noise.levels**2 + (error / scale) ** 2)
@@ -79,12 +74,13 @@ def _with_observed_detail(
     if not directness:
         return scene, variance
     operator, known, levels = problem.operator, problem.known, problem.noise.levels
-    residual = solver.residual(scene, problem.observed, known)
+    residual = solver.residual(scene, problem.cleaned, known)
+    error = levels if problem.noise.estimate_std is None else problem.noise.estimate_std
     inexact = 1 - exactness(levels)
     removed = smooth((inexact * residual) ** 2 / tolerance, _NEARBY)
     removed /= smooth(known.astype(np.float32), _NEARBY) + 1e-6
     explained = (_MOST_REMOVED / np.maximum(removed, _MOST_REMOVED)) ** 2
     share = known * (1 - inexact * explained) * np.float32(directness)
     moved = solver.back_project(share * residual) if operator.filters else share * residual
-    variance = variance * (1 - operator.spread(share)) + operator.spread(share * levels**2)
+    variance = variance * (1 - operator.spread(share)) + operator.spread(share * error**2)
     return scene + moved, variance

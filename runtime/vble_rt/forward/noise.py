@@ -41,6 +41,11 @@ class Noise:
     levels: Floats
     """Each value's standard deviation, in a shape that broadcasts to CHW."""
     typical: float
+    estimate: Floats | None = None
+    """Where an estimator has read it: the noise in each value."""
+    estimate_std: Floats | None = None
+    bands: Floats | None = None
+    """The level in each of the estimator's bands of frequency and colour, over `levels`."""
 
     @staticmethod
     def even(level: float) -> Noise:

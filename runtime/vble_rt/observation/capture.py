@@ -13,6 +13,7 @@ from vble_rt.forward.kernels import Blur, band_kernels
 from vble_rt.forward.noise import StatedNoise, of_channels, parse_noise
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.channels import Group, group_channels
+from vble_rt.observation.estimated_noise import Estimator
 from vble_rt.observation.observation import Observation
 
 
@@ -78,11 +79,13 @@ class Capture:
         share_a_blur = len(set(self.operators)) == 1
         return group_channels(self.planes, self.known, colour, prior_is_rgb, share_a_blur)
 
-    def observation(self, bands: slice) -> Observation:
+    def observation(self, bands: slice, estimator: Estimator) -> Observation:
         """One group of bands, on the prior's scale."""
         operator = self.operators[(bands.start or 0) % len(self.operators)]
         noise = of_channels(self.noise, bands)
-        whole = Observation.of(self.planes[bands], self.known[bands], operator, noise, self.limits)
+        whole = Observation.of(
+            self.planes[bands], self.known[bands], operator, noise, estimator, self.limits
+        )
         return whole.undecimated() if self.is_decimated and not operator.blurs else whole
 
 

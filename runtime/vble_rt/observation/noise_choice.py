@@ -5,12 +5,9 @@ import numpy as np
 from vble_rt.base.arrays import Floats, Mask
 from vble_rt.forward.noise import Noise, NoiseModel, Sensor, StatedNoise, typical_level
 from vble_rt.forward.operators import Operator
-from vble_rt.observation.blurred_noise import estimate_blurred_noise
-from vble_rt.observation.noise_level import estimate_noise
+from vble_rt.observation.estimated_noise import Estimator
 from vble_rt.observation.shot_noise import estimate_shot_noise
 
-# Whole numbers whose noise is below both, in counts and in ranges, have nothing to remove.
-_ROUNDING, _FAINT = 0.8, 0.01
 _LOUDEST = 4.0  # in ranges; a value with more noise tells nothing either
 
 
@@ -21,13 +18,13 @@ def noise_model(
     operator: Operator,
     offset: float,
     span: float,
-    is_whole: bool,
+    estimator: Estimator,
 ) -> NoiseModel:
     """For CHW `observed`, which is the user's `(values − offset) / span`, and on that scale."""
     if isinstance(stated, str):
-        if shot := estimate_shot_noise(observed, known, expected=stated == "poisson"):
+        if stated == "poisson" and (shot := estimate_shot_noise(observed, known)):
             return shot.typical_of(observed[known])
-        return _estimated(observed, known, operator, min(_ROUNDING / span, _FAINT) * is_whole)
+        return estimator(observed, known, operator)
     if isinstance(stated, Sensor):
         return stated.shot_noise(offset, span).typical_of(observed[known])
     if isinstance(stated, np.ndarray):
@@ -35,10 +32,3 @@ def noise_model(
         levels = np.asarray(finite / span, np.float32)
         return Noise(levels, typical_level(np.broadcast_to(levels, known.shape)[known]))
     return Noise.even(stated / span)
-
-
-def _estimated(observed: Floats, known: Mask, operator: Operator, faintest: float) -> NoiseModel:
-    if operator.blurs:
-        return Noise.even(estimate_blurred_noise(observed, known))
-    level = estimate_noise(observed, known)
-    return Noise.even(level if level >= faintest else 0.0)

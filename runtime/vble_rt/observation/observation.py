@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 from vble_rt.base.arrays import Array, Floats, Mask, Size, thinned
 from vble_rt.forward.noise import Noise, NoiseModel, ShotNoise, StatedNoise, typical_level
 from vble_rt.forward.operators import Operator
+from vble_rt.observation.estimated_noise import EstimatedNoise, Estimator
 from vble_rt.observation.holes import fill_holes
 from vble_rt.observation.levels import FAR, data_range, defects
 from vble_rt.observation.noise_choice import noise_model
@@ -40,8 +40,6 @@ class Observation:
     span: float = 1.0
     """A value `v` on the 0-1 scale is `offset + span · v` in the user's units."""
     kept: Kept | None = None
-    rounding: float = 0.0
-    """The error of whole numbers that count as exact, which the error bars still have to hold."""
 
     @staticmethod
     def of(
@@ -49,6 +47,7 @@ class Observation:
         known: Mask,
         operator: Operator,
         noise: StatedNoise,
+        estimator: Estimator,
         limits: tuple[float, float] | None = None,
     ) -> Observation:
         """`noise` and `limits`, the values that become 0 and 1, are in the units of `planes`."""
@@ -86,8 +85,7 @@ class Observation:
         observed += 0.5
         offset = middle - span / 2
 
-        is_whole = planes.dtype.kind in "iu"
-        model = noise_model(noise, observed, known, operator, offset, span, is_whole)
+        model = noise_model(noise, observed, known, operator, offset, span, estimator)
         places = np.nonzero(far & (not operator.filters))
         values = planes[places]
         std: Array = np.broadcast_to(
@@ -96,13 +94,11 @@ class Observation:
         if isinstance(model, ShotNoise):
             std = model.std((values.astype(np.float64) - offset) / span) * span
         kept = Kept(places, values, std)
-        is_rounded = isinstance(noise, str) and is_whole and not model.typical
-        rounding = is_rounded / math.sqrt(12) / span
         if not known.all():
             # Single precision serves unless it would lose a small signal on a large offset.
             kind = "f4" if abs(offset) < 8 * span else "f8"
             planes = np.asarray(observed, kind) * span + offset
-        return Observation(planes, known, operator, model, offset, span, kept, rounding)
+        return Observation(planes, known, operator, model, offset, span, kept)
 
     @property
     def is_exact(self) -> bool:
@@ -119,7 +115,8 @@ class Observation:
         values = enlarged(self.values)
         known = np.zeros(values.shape, bool)
         known[:, ::scale, ::scale] = self.known
-        noise = self.noise.mapped(enlarged) if isinstance(self.noise, Noise) else self.noise
+        noise = self.noise
+        noise = noise.mapped(enlarged) if isinstance(noise, Noise | EstimatedNoise) else noise
         return replace(self, values=values, known=known, operator=Operator.of(), noise=noise)
 
     def whole(self) -> Problem:

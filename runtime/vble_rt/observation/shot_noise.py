@@ -1,25 +1,26 @@
 """Estimating how the noise grows with the signal."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
 
 from vble_rt.base.arrays import Floats, Mask
 from vble_rt.forward.noise import ShotNoise
-from vble_rt.observation.noise_level import fine_detail_of_calm_patches, sample_patches
 
 _PATCH = (4, 4)
 _BINS, _FEWEST_PATCHES, _AMPLE_PATCHES = 8, 150, 1500
-# What it takes to find shot noise unasked. Texture, too, varies with brightness, but not in line.
-_FEWEST_BINS, _LEAST_GROWTH, _MOST_MISFIT, _FAINTEST = 4, 4, 0.15, 2.5 / 255
+_FEWEST_BINS, _MOST_MISFIT = 3, 0.15
+_MOST_VALUES, _PATCHES_PER_VALUE = 800_000, 16
 
 
-def estimate_shot_noise(planes: Floats, known: Mask, expected: bool) -> ShotNoise | None:
+def estimate_shot_noise(planes: Floats, known: Mask) -> ShotNoise | None:
     """A line through the noise's variance at each brightness, for CHW `planes` of range 1.
 
-    None if the noise does not grow or, unless that is `expected`, does not do so clearly.
+    None if the noise does not grow in line with the signal.
     """
     usable = known & (planes < planes.max())
     patches = np.concatenate(
-        [sample_patches(p[None], u[None], _PATCH) for p, u in zip(planes, usable, strict=True)]
+        [_sample_patches(p[None], u[None], _PATCH) for p, u in zip(planes, usable, strict=True)]
     )
     if not len(patches):
         return None
@@ -31,7 +32,7 @@ def estimate_shot_noise(planes: Floats, known: Mask, expected: bool) -> ShotNois
     if not filled:
         return None
     signals = np.array([means[members].mean() for members in filled])
-    details = [fine_detail_of_calm_patches(patches[members], (1, *_PATCH)) for members in filled]
+    details = [_fine_detail_of_calm_patches(patches[members], (1, *_PATCH)) for members in filled]
     variances = np.array([np.median(np.square(detail).mean(0)) for detail in details]) + 1e-12
 
     from scipy.optimize import nnls  # slow to import
@@ -39,18 +40,41 @@ def estimate_shot_noise(planes: Floats, known: Mask, expected: bool) -> ShotNois
     weights = np.minimum(np.sum(filled, 1) / _AMPLE_PATCHES, 1) ** 0.5
 
     # The brightest bins may hold nothing but sharp points, whose own detail is not noise.
-    for count in range(len(filled), (3 if expected else _FEWEST_BINS) - 1, -1):
+    for count in range(len(filled), _FEWEST_BINS - 1, -1):
         rises, weight = signals[:count] - signals[0], weights[:count]
         terms = np.stack([rises, np.ones(count)], 1) * (weight / variances[:count])[:, None]
         (gain, darkest), misfit = nnls(terms, weight)
         if misfit / np.linalg.norm(weight) < _MOST_MISFIT:
-            brightest = darkest + gain * rises[-1]
-            is_clear = brightest > max(_LEAST_GROWTH * darkest, _FAINTEST**2)
-            # Detail only adds variance. Bins below the line show that clipping made its slope.
-            goes_on = (variances >= darkest + gain * (signals - signals[0]))[count:].all()
-            if gain > 0 and (expected or (is_clear and goes_on)):
+            if gain > 0:
                 return ShotNoise(
                     float(gain), float(darkest - gain * signals[0]), float(darkest) / 2
                 )
             break
     return None
+
+
+def _sample_patches(planes: Floats, known: Mask, shape: tuple[int, int]) -> Floats:
+    """Fully observed patches as rows, without the flat ones that clipping leaves."""
+    length = len(planes) * shape[0] * shape[1]
+    if planes.shape[1] < shape[0] or planes.shape[2] < shape[1]:
+        return np.empty((0, length))
+    windows = sliding_window_view(planes, (len(planes), *shape))[0]
+    count = windows.shape[0] * windows.shape[1]
+    chosen = np.random.default_rng(0).choice(count, min(count, _MOST_VALUES // length), False)
+    rows, columns = np.unravel_index(chosen, windows.shape[:2])
+    complete = sliding_window_view(known, windows.shape[2:])[0][rows, columns].all((1, 2, 3))
+    patches = windows[rows[complete], columns[complete]]
+    varied = (patches != patches[..., :1, :1]).any((2, 3)).all(1)
+    return np.asarray(patches[varied].reshape(-1, length), np.float64)
+
+
+def _fine_detail_of_calm_patches(patches: Floats, shape: tuple[int, int, int]) -> Floats:
+    """Patches are chosen by their coarse detail, whose noise is independent of what is kept."""
+    channels, rows, columns = shape
+    spectra = fft.dctn(patches.reshape(-1, *shape), axes=(2, 3), norm="ortho")
+    order = np.argsort(np.hypot(*np.indices((rows, columns))), axis=None, kind="stable")
+    spectra = spectra.reshape(len(patches), channels, -1)[..., order]
+    coarse, fine = np.split(spectra[..., 1:], [rows * columns // 2], axis=-1)
+    calmest = np.argsort(np.square(coarse).sum((1, 2)))
+    count = max(len(patches) // 8, 2 * _PATCHES_PER_VALUE * fine[0].size, 64)
+    return np.asarray(fine[calmest[:count]].reshape(-1, fine[0].size))

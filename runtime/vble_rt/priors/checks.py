@@ -10,7 +10,13 @@ from vble_rt.autodiff.graph import OPSET, Value, nodes_behind, placeholder
 from vble_rt.autodiff.lowering import LOWERINGS
 from vble_rt.autodiff.rules import FORWARD_ONLY, RULES
 from vble_rt.base.arrays import Size
-from vble_rt.priors.head_inputs import head_input_shapes
+from vble_rt.priors.estimator_interface import (
+    ESTIMATOR_OUTPUTS,
+    STRIDE,
+    estimator_input_shapes,
+    estimator_output_shapes,
+)
+from vble_rt.priors.head_inputs import PER_PASS, head_input_shapes
 from vble_rt.priors.manifest import Manifest
 
 # No tensor of a real model comes near this many values for each pixel, besides a fixed part.
@@ -54,6 +60,8 @@ def check_agreement(graph: StoredGraph, manifest: Manifest) -> None:
     if passes != manifest.head:
         raise ValueError(f"the manifest's head is {manifest.head}, and the graph's is {passes}")
     required = {"encoded", "decoded", *["finished_std"] * bool(passes)}
+    if graph.outputs.intersection(ESTIMATOR_OUTPUTS):
+        required.update(ESTIMATOR_OUTPUTS)
     if absent := required - graph.outputs:
         raise ValueError(f"its graph lacks {', '.join(sorted(absent))}")
     if manifest.rates and "rate" not in graph.read_inputs:
@@ -79,7 +87,9 @@ def _check_shapes(graph: StoredGraph, manifest: Manifest, strides: Size) -> None
     size = strides[0] * manifest.stride, strides[1] * manifest.stride
     shapes = head_input_shapes(manifest.channels, size)
     shapes |= dict.fromkeys(("image", "draft"), shapes["estimate"])
-    shapes |= {f"pulls_{index + 1}": shapes["pulls"] for index in range(manifest.head)}
+    shapes |= {f"{name}_{n + 1}": shapes[name] for name in PER_PASS for n in range(manifest.head)}
+    estimator_size = strides[0] * STRIDE, strides[1] * STRIDE
+    shapes |= {"rate": (), **estimator_input_shapes(estimator_size)}
     feeds = {name: placeholder(name, shape) for name, shape in shapes.items()}
     (encoded,) = graph.call(feeds, ["encoded"])
     feeds |= dict.fromkeys(("latent", "latent_mean"), encoded)
@@ -90,7 +100,8 @@ def _check_shapes(graph: StoredGraph, manifest: Manifest, strides: Size) -> None
         like_latent = name in ("prior_mean", "prior_scale", "latent_nats", "encoded_width")
         like_image = name == "decoded" or name.startswith("finished_")
         wanted = encoded.shape if like_latent else feeds["image"].shape
-        if (like_latent or like_image) and value.shape != wanted:
+        wanted = estimator_output_shapes(estimator_size).get(name, wanted)
+        if (like_latent or like_image or name in ESTIMATOR_OUTPUTS) and value.shape != wanted:
             raise ValueError(
                 f"the graph does not work at the manifest's stride of {manifest.stride}: "
                 f"{name} has the shape {value.shape} in place of {wanted}"

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, astuple, dataclass
 
 METADATA_KEY = "vble_rt.manifest"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # each is a superset of those before it
 
 # The standard deviation of the noise that each family adds to a latent during training.
 TRAINING_WIDTHS = {"gaussian": 1.0, "uniform": 1 / math.sqrt(12)}
@@ -72,9 +72,9 @@ class Manifest:
     def from_json(text: str) -> Manifest:
         try:
             fields = dict(json.loads(text))
-            if (version := fields.pop("format")) != FORMAT_VERSION:
+            if (version := fields.pop("format")) not in range(1, FORMAT_VERSION + 1):
                 raise ValueError(
-                    f"it has format {version} and this vble-rt reads {FORMAT_VERSION}; "
+                    f"it has format {version} and this vble-rt reads up to {FORMAT_VERSION}; "
                     "upgrade vble-rt"
                 )
             if fields.get("rates"):

@@ -16,6 +16,9 @@ from vble_rt.autodiff.fragment import StoredGraph
 from vble_rt.autodiff.graph import Value, constant
 from vble_rt.base.atomic import atomic_path
 from vble_rt.priors.checks import check_agreement, check_contents
+from vble_rt.priors.checksum import check_seal, sealed
+from vble_rt.priors.estimator_interface import ESTIMATOR_OUTPUTS
+from vble_rt.priors.head_inputs import PER_PASS
 from vble_rt.priors.manifest import METADATA_KEY, Calibration, Manifest
 
 DEFAULT_PRIOR = Path(__file__).with_name("default.onnx")
@@ -34,13 +37,8 @@ class RateTerms(NamedTuple):
 
 
 class Prior:
-    def __init__(self, model: onnx.ModelProto, manifest: Manifest | None = None) -> None:
-        """`manifest` stands in for the one in the model's metadata."""
-        metadata = {item.key: item.value for item in model.metadata_props}
-        if manifest is None and METADATA_KEY not in metadata:
-            raise ValueError("it has no vble-rt manifest; make a prior with `vble-rt export`")
-        self.manifest = manifest or Manifest.from_json(metadata[METADATA_KEY])
-        self._model = model
+    def __init__(self, model: onnx.ModelProto, manifest: Manifest) -> None:
+        self.manifest, self._model = manifest, model
         check_contents(model)
         self.graph = StoredGraph(model.graph)
         check_agreement(self.graph, self.manifest)
@@ -49,14 +47,14 @@ class Prior:
     def load(path: str | os.PathLike[str] | None = None) -> Prior:
         path = DEFAULT_PRIOR if path is None else Path(path)
         try:
-            return Prior(onnx.load_model_from_string(path.read_bytes()))
+            return Prior(*_parsed(path.read_bytes()))
         except DecodeError:
             raise ValueError(
                 f"{path}: not a prior: it is not an ONNX file, or is cut short"
             ) from None
         except ValueError as error:
             raise ValueError(f"{path}: not a usable prior: {error}") from None
-        except (LookupError, TypeError, AssertionError, ArithmeticError) as error:
+        except (LookupError, TypeError, AttributeError, AssertionError, ArithmeticError) as error:
             raise ValueError(f"{path}: not a usable prior: it is damaged ({error!r})") from None
 
     def __getstate__(self) -> tuple[onnx.ModelProto, Manifest]:
@@ -67,10 +65,9 @@ class Prior:
         self.graph = StoredGraph(self._model.graph)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        model = copy.deepcopy(self._model)
-        onnx.helper.set_model_props(model, {METADATA_KEY: self.manifest.to_json()})
+        contents = sealed(copy.deepcopy(self._model), self.manifest.to_json())
         with atomic_path(Path(path)) as temporary:
-            temporary.write_bytes(model.SerializeToString())
+            temporary.write_bytes(contents)
 
     def recalibrated(self, calibration: Calibration) -> Prior:
         prior = Prior.__new__(Prior)  # copy.copy would read the weights again
@@ -107,15 +104,35 @@ class Prior:
         stored_names = {
             "estimate": f"finished_{index}" if index else "draft",
             "memory": f"memory_{index}",
-            "pulls": f"pulls_{index + 1}",
+            **{name: f"{name}_{index + 1}" for name in PER_PASS},
         }
         wanted = {"finished": f"finished_{index + 1}"}
         is_last = index + 1 == self.manifest.head
         wanted |= {"std": "finished_std"} if is_last else {"remembered": f"memory_{index + 1}"}
         renamed = {stored_names.get(name, name): value for name, value in feeds.items()}
+        renamed["rate"] = feeds["local_rate"]  # its name in format 1
         return dict(zip(wanted, self.graph.call(renamed, list(wanted.values())), strict=True))
+
+    @property
+    def has_estimator(self) -> bool:
+        return ESTIMATOR_OUTPUTS[0] in self.graph.outputs
+
+    def estimate_noise(self, feeds: Mapping[str, Value]) -> dict[str, Value]:
+        """As `estimator_interface` describes. The bundled estimator serves a prior with none."""
+        owner = self if self.has_estimator else Prior.load()
+        return dict(zip(ESTIMATOR_OUTPUTS, owner.graph.call(feeds, ESTIMATOR_OUTPUTS), strict=True))
 
     def _call(self, feeds: Mapping[str, Value], names: Mapping[str, str]) -> dict[str, Value]:
         """Those of the outputs `names` that the graph has."""
         present = {key: name for key, name in names.items() if name in self.graph.outputs}
         return dict(zip(present, self.graph.call(feeds, list(present.values())), strict=True))
+
+
+def _parsed(contents: bytes) -> tuple[onnx.ModelProto, Manifest]:
+    model = onnx.load_model_from_string(contents)
+    metadata = {item.key: item.value for item in model.metadata_props}
+    if METADATA_KEY not in metadata:
+        raise ValueError("it has no vble-rt manifest; make a prior with `vble-rt export`")
+    manifest = Manifest.from_json(metadata[METADATA_KEY])
+    check_seal(model, contents)
+    return model, manifest

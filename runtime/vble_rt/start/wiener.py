@@ -46,6 +46,7 @@ _MOST_PIXELS_KEPT = 1 << 20  # of a model that is kept for the next frame
 
 def linear_estimate(problem: Problem) -> Floats:
     """The CHW scene, margins included."""
+    problem = problem.for_start()
     operator, known = problem.operator, problem.known
     is_small = known[0].size * operator.scale**2 <= _MOST_PIXELS_KEPT
     model = (_kept_model if is_small else _Model)(operator, known.shape)

@@ -37,7 +37,6 @@ class Mosaic:
         self._samplers += samplers
         image *= observation.span
         image += observation.offset
-        spread += observation.rounding**2
         np.sqrt(spread, out=spread)
         spread *= observation.span
         if kept := observation.kept:

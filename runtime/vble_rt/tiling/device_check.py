@@ -49,6 +49,6 @@ def probe_steps(prior: Prior, backend: Backend) -> list[Floats]:
     moves = [last.scene - first.scene for first, last in zip(before, after, strict=True)]
     found = [np.stack(moves), after[0].residual]
     if prior.manifest.head:
-        scene, std = run_head(solver.programs, operator, before[0], Turn(0))
+        scene, std = run_head(solver.programs, problems[0], before[0], Turn(0))
         found += [scene - before[0].scene, std]
     return found

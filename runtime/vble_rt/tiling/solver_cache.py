@@ -40,6 +40,8 @@ class SolverCache:
         self.workers, share = self.backend.shared()
         whole = Programs(self.prior, self.backend)
         programs = {False: whole, True: Programs(self.prior, share) if self.workers > 1 else whole}
+        self.programs = programs
+        """By whether they run side by side."""
         self._solver = functools.lru_cache(_KEPT)(
             lambda key: TileSolver(programs[key.side_by_side], key.operator, key.shape, key.shift)
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vble_rt.base.arrays import Array, Floats
+from vble_rt.base.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,6 @@ class Draft:
     """For each value of the scene, the share of its light that reaches no known pixel."""
     residual: Floats
     """`y − A · scene`, and zero where `y` is not known."""
-    known: Array
-    """True where `y` is known, or a weight from 0 to 1."""
-    noise: float
     rate: float
 
     @property

@@ -6,19 +6,18 @@ from functools import cached_property
 from vble_rt.autodiff.graph import Value, placeholder, total
 from vble_rt.autodiff.reverse import gradients
 from vble_rt.backends import Backend, Program
+from vble_rt.priors.estimator_interface import estimator_input_shapes
 from vble_rt.priors.head_inputs import head_input_shapes
 from vble_rt.priors.prior import Prior
 from vble_rt.variational.canvas import View
 from vble_rt.variational.method import Method
 from vble_rt.variational.step import step
 
-_VIEWS_KEPT = 4
-
 
 class Programs:
-    def __init__(self, prior: Prior, backend: Backend) -> None:
+    def __init__(self, prior: Prior, backend: Backend, views_kept: int = 4) -> None:
         self.prior, self.backend = prior, backend
-        kept = functools.lru_cache(_VIEWS_KEPT)
+        kept = functools.lru_cache(views_kept)
         self.step = kept(functools.partial(_compile_step, prior, backend))
         self.forward = kept(functools.partial(_compile_forward, backend))
         self.adjoint = kept(functools.partial(_compile_adjoint, backend))
@@ -54,6 +53,12 @@ class Programs:
             if "remembered" in outputs:
                 feeds["memory"] = placeholder("memory", outputs["remembered"].shape)
         return passes
+
+    @cached_property
+    def estimator(self) -> Program:
+        shapes = estimator_input_shapes((256, 256))
+        feeds = {name: placeholder(name, shape) for name, shape in shapes.items()}
+        return self.backend.compile(self.prior.estimate_noise(feeds), any_size=True)
 
     @cached_property
     def _encoded(self) -> dict[str, Value]:

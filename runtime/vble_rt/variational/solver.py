@@ -110,9 +110,7 @@ class TileSolver:
         known = problem.known
         residual = self.residual(scene, problem.observed, known)
         unseen = self._observer.unseen(known)
-        return Draft(
-            scene, variance, unseen, residual, known, problem.noise.typical, posterior.rate
-        )
+        return Draft(scene, variance, unseen, residual, posterior.rate)
 
     def residual(self, scene: Floats, observed: Floats, known: Mask) -> Floats:
         return (observed - self.observe(scene)) * known
