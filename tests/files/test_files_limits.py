@@ -13,6 +13,7 @@ import tifffile
 from PIL import Image
 
 from vble_rt.files import Picture, photos, read_picture, write_picture
+from vble_rt.files.guards import reading
 
 resource = pytest.importorskip("resource")
 
@@ -75,7 +76,7 @@ def test_bombs_are_refused_before_memory_is_allocated(tmp_path):
 
 def test_pillows_own_limit_is_lifted_only_while_reading(tmp_path):
     claim_png(tmp_path / "a.png", 15800, np.uint8)
-    with photos.opened(tmp_path / "a.png") as image:
+    with reading(path := tmp_path / "a.png"), photos.opened(path, "PNG") as image:
         assert image.size == (15800, 15800)
     with pytest.raises(Image.DecompressionBombError):
         Image.open(tmp_path / "a.png")

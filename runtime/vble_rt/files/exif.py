@@ -57,7 +57,7 @@ def resized(
     data: bytes | None, height: int, width: int, zoom: float, resolution: Resolution | None
 ) -> bytes:
     """The tags for an image of this size, with `resolution` added if it is given."""
-    exif = _load(data)
+    exif = load(data)
     for tags in _directories(exif):
         for pair in _SIZES:
             tags.update({t: n for t, n in zip(pair, (width, height), strict=True) if t in tags})
@@ -79,7 +79,7 @@ def from_texts(texts: Mapping[int, bytes]) -> bytes | None:
 
 
 def texts_in(data: bytes | None) -> dict[int, bytes]:
-    return _texts(_load(data))
+    return _texts(load(data))
 
 
 def _number(tags: Mapping[int, Any], tag: int) -> float:
@@ -93,7 +93,7 @@ def _texts(exif: Image.Exif) -> dict[int, bytes]:
     return {t: exif[t].encode("latin-1") for t in TEXT_TAGS if isinstance(exif.get(t), str)}
 
 
-def _load(data: bytes | None) -> Image.Exif:
+def load(data: bytes | None) -> Image.Exif:
     exif = Image.Exif()
     exif.load(data or b"")
     return exif

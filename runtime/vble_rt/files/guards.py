@@ -1,12 +1,32 @@
 """What every reader shares: limits on what a header claims, and errors that name the file."""
 
+import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from vble_rt.base.layout import MAX_CHANNELS, check_size
+from vble_rt.files.formats import Format
 
 MAX_BYTES = 8_000_000_000
+_FAILED = "cannot be read: "
+_QUIET = threading.RLock()  # the warning filters are global
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a reader is given."""
+
+    path: Path
+    format: Format
+    part: str | None
+    """Of a FITS file."""
+    channel_axis: int | None
+    """Of an array."""
+    kept_open: ExitStack
+    """For files from which pages are read later."""
 
 
 def check_claim(pages: int, height: int, width: int, channels: int, item_size: int) -> None:
@@ -28,9 +48,16 @@ def reading(path: Path) -> Iterator[None]:
     """Name the file in whatever its decoder raises."""
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file")
+    if not path.is_file():
+        raise ValueError(f"{path}: this is not a file")
     try:
-        yield
+        with _QUIET, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # decoders remark on metadata that nothing here uses
+            yield
     except MemoryError:
         raise ValueError(f"{path}: cannot be read: out of memory") from None
     except Exception as error:
-        raise ValueError(f"{path}: cannot be read: {error}") from error
+        cause = str(getattr(error, "strerror", None) or error).removeprefix(f"{path}: {_FAILED}")
+        raise ValueError(
+            f"{path}: {_FAILED}{' '.join(cause.split()) or 'it is damaged'}"
+        ) from error

@@ -5,74 +5,91 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
 from vble_rt.base.arrays import Array
-from vble_rt.files import npy, photos, tiff_reader, tiff_writer
+from vble_rt.files import formats
+from vble_rt.files.formats import FITS, FORMATS, NPY, TIFF
 from vble_rt.files.grid import Grid
-from vble_rt.files.guards import reading
+from vble_rt.files.guards import Source, reading
 from vble_rt.files.picture import Picture
 from vble_rt.files.samples import to_samples
 from vble_rt.files.stacks import Pages, Spool
 
-TIFF_SUFFIXES = (".tif", ".tiff")
-ARRAY_SUFFIXES = (".npy", *TIFF_SUFFIXES)  # these hold any type, channel count and page count
-SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", *ARRAY_SUFFIXES)
+SUFFIXES = tuple(suffix for format in FORMATS if format.writer for suffix in format.suffixes)
+"""Of the formats that can be written."""
+ARRAY_SUFFIXES = (*NPY.suffixes, *TIFF.suffixes, *FITS.suffixes)
+"""These hold any type, channel count and page count."""
 
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_LONGEST_SIDES = {".webp": 16383, ".jpg": 65500, ".jpeg": 65500}
+
+def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The images and the other files, without those that are hidden."""
+    files = sorted(p for p in folder.iterdir() if not (p.name.startswith(".") or p.is_dir()))
+    others = [path for path in files if not formats.named_format(path)]
+    if len(others) == len(files):
+        example = f"; {others[0].name} is not of a supported format" if others else ""
+        raise ValueError(f"{folder}: no images in this folder{example}")
+    return [path for path in files if formats.named_format(path)], others
 
 
 def images_in(folder: Path) -> list[Path]:
-    found = sorted(
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
-    )
-    if not found:
-        raise ValueError(f"{folder}: no images in this folder")
-    return found
+    return files_in(folder)[0]
+
+
+def name_parts(source: Path) -> tuple[str, str]:
+    """An input's stem, and the suffix that its output takes unless another is asked for."""
+    file, part = formats.split_part(source)
+    format, cut = formats.named_format(file), len(file.name) - len(formats.suffix_of(file))
+    stem = file.name[:cut] + (f"-{part}" if part else "")
+    if format is None:
+        return file.name, ".tif"
+    return stem, file.name[cut:] if format.writer else format.stand_in
 
 
 @contextmanager
 def open_picture(path: Path, channel_axis: int | None = None) -> Iterator[Picture]:
     """Inside the block, a stack's pages are read from the file as they are asked for."""
+    path, part = formats.split_part(path)
     with ExitStack() as kept_open:
         with reading(path):
-            with path.open("rb") as file:
-                is_tiff = file.read(4) in _TIFF_SIGNATURES
-            if path.suffix.lower() == ".npy":
-                picture = npy.read(path, channel_axis)
-            else:
-                picture = tiff_reader.read(path, kept_open) if is_tiff else photos.read(path)
+            format = formats.identified_format(path)
+            source = Source(path, format, part, channel_axis, kept_open)
+            picture: Picture = format.module(format.reader).read(source)
         yield picture
 
 
 def read_picture(path: Path, channel_axis: int | None = None) -> Picture:
     """With all its pages in memory."""
     with open_picture(path, channel_axis) as picture:
+        refuse_raw(path, picture)
         alpha = None if picture.alpha is None else np.asarray(picture.alpha)
         return replace(picture, pages=np.asarray(picture.pages), alpha=alpha)
 
 
+def refuse_raw(path: Path, picture: Picture) -> None:
+    if picture.camera:
+        raise ValueError(f"{path}: camera raw can only be restored; do that first")
+
+
 def check_writable(path: Path, picture: Picture, zoom: float = 1) -> None:
     """Refuse a format that would lose pages, channels, transparency or the data's range."""
-    suffix, kind = path.suffix.lower(), picture.pages.dtype
-    if suffix not in SUFFIXES:
-        raise ValueError(f"{path}: unknown format; use one of {', '.join(SUFFIXES)}")
-    if suffix in ARRAY_SUFFIXES:
-        return
-    if len(picture.pages) > 1 or picture.pages.shape[-1] not in (1, 3):
-        raise ValueError(f"{path}: this format cannot hold these pages or channels; use .tif")
-    if kind != np.uint8 and not (kind == np.uint16 and suffix == ".png"):
-        raise ValueError(f"{path}: this format cannot hold {kind} values; use .tif or .npy")
-    if picture.premultiplied:
-        raise ValueError(f"{path}: this format cannot hold premultiplied alpha; use .tif")
-    if picture.alpha is not None and suffix not in (".png", ".webp"):
-        raise ValueError(f"{path}: this format cannot hold transparency; use .png")
-    if (longest := _LONGEST_SIDES.get(suffix)) and max(picture.pages.shape[1:3]) * zoom > longest:
-        raise ValueError(f"{path}: this format cannot hold a side over {longest} pixels; use .png")
+    try:
+        if check := getattr(_writer(path), "check", None):
+            check(path, picture, zoom)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _writer(path: Path) -> ModuleType:
+    format = formats.named_format(path)
+    if not (format and format.writer and formats.split_part(path)[1] is None):
+        usual = ", ".join(format.suffixes[0] for format in FORMATS if format.writer)
+        raise ValueError(
+            f"this format cannot be written; use one of {usual}, or end a folder with /"
+        )
+    return format.module(format.writer)
 
 
 class PictureWriter:
@@ -84,12 +101,11 @@ class PictureWriter:
 
     def __init__(self, path: Path, like: Picture, grid: Grid) -> None:
         self._path, self._like, self._grid = path, like, grid
-        self._suffix = path.suffix.lower()
         self._awaited = len(like.pages)
         self._spool: Spool | None = None
 
     def put(self, index: int, page: Array) -> None:
-        if self._suffix != ".npy":
+        if formats.named_format(self._path) != NPY:
             page = to_samples(page, self._like, index, self._grid)
         if len(self._like.pages) == 1:
             self._write(page[None])
@@ -104,9 +120,7 @@ class PictureWriter:
             self._spool.path.unlink()
 
     def _write(self, samples: Pages) -> None:
-        is_tiff = self._suffix in TIFF_SUFFIXES
-        module = npy if self._suffix == ".npy" else tiff_writer if is_tiff else photos
-        module.write(self._path, samples, self._like, self._grid)
+        _writer(self._path).write(self._path, samples, self._like, self._grid)
 
 
 def write_picture(path: Path, pages: Pages, like: Picture, zoom: float = 1) -> None:

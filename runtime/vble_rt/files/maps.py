@@ -1,29 +1,28 @@
-"""Kernels, masks and noise maps, from arrays, text or images."""
+"""Kernels and noise maps, from arrays, text or images."""
 
 from pathlib import Path
 
 import numpy as np
 
-from vble_rt.base.arrays import Array, Mask
+from vble_rt.base.arrays import Array
 from vble_rt.files.guards import reading
 from vble_rt.files.images import read_picture
 from vble_rt.files.npy import read_array
 from vble_rt.files.tables import TEXT_SUFFIXES, read_table
 
-_LOSSY_SUFFIXES = (".jpg", ".jpeg", ".webp")
 _LOSSY_TINT = 0.04  # of the peak: what compression may add to one channel of a grey image
 
 
 def read_kernel(path: Path) -> Array:
     """H×W, or C×H×W if an image's channels or pages differ. An array keeps its own shape."""
-    if (numbers := _read_numbers(path)) is not None:
+    if (numbers := read_numbers(path)) is not None:
         return numbers
     return _distinct_bands(path).astype(float)
 
 
 def read_levels(path: Path) -> Array:
     """A noise map's values as stored: H×W, or H×W×C if its channels or pages differ."""
-    if (numbers := _read_numbers(path)) is None:
+    if (numbers := read_numbers(path)) is None:
         bands = _distinct_bands(path)
         return bands if bands.ndim == 2 else np.moveaxis(bands, 0, -1)
     if numbers.ndim not in (2, 3):
@@ -31,16 +30,7 @@ def read_levels(path: Path) -> Array:
     return numbers
 
 
-def read_mask(path: Path) -> Mask:
-    """H×W, pages × H × W or an array's own shape; true where the file is white."""
-    if (levels := _read_numbers(path)) is None:
-        levels = _whiteness(path)
-    if not levels.size or not np.isfinite(peak := levels.max()):
-        raise ValueError(f"{path}: a mask needs a finite number for every pixel")
-    return np.asarray(levels > peak / 2)
-
-
-def _read_numbers(path: Path) -> Array | None:
+def read_numbers(path: Path) -> Array | None:
     """None if the file is an image."""
     suffix = path.suffix.lower()
     if suffix not in (".npy", *TEXT_SUFFIXES):
@@ -50,8 +40,9 @@ def _read_numbers(path: Path) -> Array | None:
 
 
 def _distinct_bands(path: Path) -> Array:
-    pages = np.asarray(read_picture(path).pages)
-    tolerance = _LOSSY_TINT * pages.max() if path.suffix.lower() in _LOSSY_SUFFIXES else 0
+    picture = read_picture(path)
+    pages = np.asarray(picture.pages)
+    tolerance = _LOSSY_TINT * pages.max() if picture.is_lossy else 0
     if tolerance and np.ptp(pages, axis=-1).max() <= tolerance:
         pages = pages.mean(-1, keepdims=True)
     if (pages == pages[..., :1]).all():
@@ -62,15 +53,3 @@ def _distinct_bands(path: Path) -> Array:
         raise ValueError(f"{path}: both its pages and its channels differ; keep one or the other")
     bands = np.moveaxis(pages, -1, 0).reshape(-1, *pages.shape[1:3])
     return bands if len(bands) > 1 else bands[0]
-
-
-def _whiteness(path: Path) -> Array:
-    picture = read_picture(path)
-    levels: Array = np.max(picture.pages, -1)
-    if picture.white_is_zero:
-        levels = (levels.max() or 1) - levels
-    if picture.alpha is not None and np.ptp(alpha := np.asarray(picture.alpha)[..., 0]):
-        if levels[alpha > 0].max() == 0:
-            raise ValueError(f"{path}: the mask is black on transparent; paint it white")
-        levels = levels * (alpha / alpha.max())
-    return levels if len(levels) > 1 else levels[0]

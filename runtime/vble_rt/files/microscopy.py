@@ -34,6 +34,14 @@ def imagej_description(text: str, grid: Grid, is_std: bool) -> bytes:
     return "".join(lines).encode()
 
 
+def composite(text: str | None, frames: int, slices: int) -> str:
+    """ImageJ's description of three channels, with whatever else `text` says."""
+    fields = {"ImageJ": "1.11a"} | _fields(text or "")
+    fields |= {"images": str(3 * frames * slices), "channels": "3", "slices": str(slices)}
+    fields |= {"frames": str(frames), "hyperstack": "true", "mode": "composite"}
+    return "".join(f"{key}={value}\n" for key, value in fields.items())
+
+
 def imagej_tags(extras: dict[str, Any], zoom: float, is_std: bool) -> list[Any]:
     stale = ["Ranges"] * is_std + ["ROI", "Overlays", "Plot"] * (zoom != 1)
     kept = {key: value for key, value in extras.items() if key not in stale}
@@ -59,7 +67,7 @@ def voxel_size(
         sizes = [pixels.getAttribute(f"PhysicalSize{axis}") for axis in "ZYX"]
         units = [pixels.getAttribute(f"PhysicalSize{axis}Unit") or "µm" for axis in "ZYX"]
     elif style.imagej and resolution:
-        fields = dict(line.partition("=")[::2] for line in style.imagej.splitlines())
+        fields = _fields(style.imagej)
         sizes = [fields.get("spacing", ""), str(1 / resolution.y), str(1 / resolution.x)]
         units = [fields.get(f"{axis}unit", fields.get("unit", "")) for axis in ("z", "y", "")]
     else:
@@ -110,6 +118,10 @@ def ome_xml(xml: str, samples: Pages, zoom: float) -> bytes:
         if element.parentNode:
             element.parentNode.removeChild(element)
     return document.toxml("UTF-8")
+
+
+def _fields(imagej: str) -> dict[str, str]:
+    return dict(line.partition("=")[::2] for line in imagej.splitlines())
 
 
 def _named(parent: minidom.Document | minidom.Element, name: str) -> list[minidom.Element]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from vble_rt.base.arrays import Array
 from vble_rt.files.grid import Grid
-from vble_rt.files.guards import check_claim
+from vble_rt.files.guards import Source, check_claim
 from vble_rt.files.picture import Picture
 from vble_rt.files.samples import byte_chunks
 from vble_rt.files.stacks import Pages
@@ -14,14 +14,17 @@ from vble_rt.files.stacks import Pages
 
 def read_array(path: Path) -> Array:
     # Mapped, so that a header which claims too much fails before memory is allocated.
-    array = np.asarray(np.lib.format.open_memmap(path, "r"))  # type: ignore[no-untyped-call]
+    try:
+        array = np.asarray(np.lib.format.open_memmap(path, "r"))  # type: ignore[no-untyped-call]
+    except ValueError as error:
+        raise ValueError(f"it is cut short, or not an array of numbers ({error})") from None
     if array.dtype.kind not in "buif":
         raise ValueError(f"it must hold real numbers, not {array.dtype}")
     return array
 
 
-def read(path: Path, channel_axis: int | None) -> Picture:
-    array = read_array(path)
+def read(source: Source) -> Picture:
+    array, channel_axis = read_array(source.path), source.channel_axis
     if array.ndim == 2:
         page, channel_axis = array[..., None], None
     elif array.ndim == 3:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,32 @@ class TiffStyle:
 
 
 @dataclass(frozen=True)
+class FitsStyle:
+    header: Any
+    """astropy's."""
+    source: Path
+    before: tuple[int, int]
+    after: tuple[int, int]
+    """The bytes of the file's other parts."""
+
+
+@dataclass(frozen=True)
+class Camera:
+    """How to take raw counts, which a picture's three channels then all hold."""
+
+    colours: Array
+    """H×W: the channel that each pixel measured."""
+    period: int
+    """Of the mosaic, in pixels."""
+    black: float
+    white: float
+    balance: Array
+    """The gains of red, green and blue that make white; the least is 1."""
+    to_srgb: Array
+    """3×3, from balanced values to linear sRGB."""
+
+
+@dataclass(frozen=True)
 class Picture:
     pages: Pages
     """Pages × H × W × C."""
@@ -59,15 +86,22 @@ class Picture:
     channel_axis: int | None = -1
     """Where the file's array keeps a page's channels; None if it has no such axis."""
     arrangement: Arrangement | None = None
-    """A TIFF's named axes."""
+    """Named axes, in TIFF and FITS."""
     nodata: float | None = None
     icc_profile: bytes | None = None
+    colour_chunks: dict[bytes, bytes] = field(default_factory=dict)
+    """Gamma and colour space, as PNG states them."""
     exif: bytes | None = None
     resolution: Resolution | None = None
     voxel_size: tuple[float, float, float] | None = None
     """Along Z, Y and X in one unit, if the file states it."""
     tiff: TiffStyle | None = None
+    fits: FitsStyle | None = None
+    camera: Camera | None = None
+    is_lossy: bool = False
     is_std: bool = False
+    notes: tuple[str, ...] = ()
+    """What the user should know of how it was read."""
 
     @property
     def premultiplied(self) -> bool:
@@ -80,7 +114,7 @@ class Picture:
     @property
     def is_photograph(self) -> bool:
         """Whether the values may be encoded for display: they have 8 bits or a colour profile."""
-        return self.pages.dtype == np.uint8 or self.icc_profile is not None
+        return self.pages.dtype == np.uint8 or bool(self.icc_profile or self.colour_chunks)
 
     @property
     def stack_axes(self) -> list[tuple[str, int]]:
@@ -135,6 +169,7 @@ class Picture:
             alpha=None,
             nodata=None,
             icc_profile=None,
+            colour_chunks={},
             exif=None,
             tiff=tiff,
             is_std=True,

@@ -1,9 +1,7 @@
 """Reading TIFF through tifffile. `Any` stands for its pages and series, whose types vary."""
 
-import logging
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,9 +13,10 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 from vble_rt.base.arrays import Array
 from vble_rt.files import exif, geotiff, microscopy, photos
 from vble_rt.files.arrangement import Arrangement
-from vble_rt.files.guards import check_claim, reading
+from vble_rt.files.guards import Source, check_claim, reading
 from vble_rt.files.picture import Picture, Resolution, TiffStyle, split_alpha
 from vble_rt.files.stacks import LazyPages, Pages, viewed
+from vble_rt.files.tiff_damage import check_whole, log_checked
 
 _KEPT_COMPRESSIONS = (
     COMPRESSION.NONE,
@@ -29,9 +28,10 @@ _KEPT_COMPRESSIONS = (
 _NARROWEST_PAGE = 16
 
 
-def read(path: Path, kept_open: ExitStack) -> Picture:
-    with _log_checked():
-        tiff = kept_open.enter_context(tifffile.TiffFile(path))
+def read(source: Source) -> Picture:
+    path = source.path
+    with log_checked():
+        tiff = source.kept_open.enter_context(tifffile.TiffFile(path))
         series = _image_series(tiff)
         page = series[0].keyframe
         arrangement = _arrangement(series)
@@ -39,6 +39,7 @@ def read(path: Path, kept_open: ExitStack) -> Picture:
         if page.is_tiled:  # a tile is decoded whole, however small the image
             tile = page.tiledepth, page.tilelength, page.tilewidth, page.shaped[-1]
             check_claim(*tile, page.dtype.itemsize)
+        check_whole(tiff)
         style = _style(tiff, series[0])
         orientation = int(page.tags.valueof("Orientation", 1))
         if _holds_values(page, style):
@@ -72,30 +73,14 @@ def read(path: Path, kept_open: ExitStack) -> Picture:
             resolution=resolution,
             voxel_size=microscopy.voxel_size(style, resolution),
             tiff=style,
+            is_lossy=page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG),
         )
-
-
-@contextmanager
-def _log_checked() -> Iterator[None]:
-    """Quieten tifffile's remarks on tags, but refuse a stack that it logs as cut short."""
-    messages: list[str] = []
-
-    def collect(record: logging.LogRecord) -> bool:
-        messages.append(record.getMessage())
-        return False
-
-    logger = logging.getLogger("tifffile")
-    logger.addFilter(collect)
-    try:
-        yield
-    finally:
-        logger.removeFilter(collect)
-    if any("invalid page offset" in text or "corrupted tag list" in text for text in messages):
-        raise ValueError("it is cut short or damaged, and pages are missing")
 
 
 def _image_series(tiff: tifffile.TiffFile) -> list[Any]:
     """The runs of full-size pages; thumbnails, overviews and masks are not images."""
+    if tiff.is_dng:
+        raise ValueError("it is camera raw; give it the suffix .dng")
     claims = microscopy.ome_sizes(tiff.ome_metadata) if tiff.ome_metadata else []
     if len(claims) > 1:
         raise ValueError(f"it holds {len(claims)} OME series; save each as a file of its own")
@@ -139,7 +124,7 @@ def _pages(path: Path, series: list[Any], arrangement: Arrangement) -> Pages:
         return arrangement.to_pages(np.stack(parts) if parts[1:] else parts[0])
 
     def load(index: int) -> Array:
-        with reading(path), _log_checked():
+        with reading(path), log_checked():
             values = _stored_page(series[index // run], index % run, size)
             page: Array = one.to_pages(values)[0]
             return page
@@ -205,7 +190,7 @@ def _as_shown(
         raise ValueError("its nodata value is a palette index; save it as RGB or grey")
     if page.bitspersample == 1 and style.photometric == PHOTOMETRIC.MINISWHITE and style.shaped:
         raise ValueError("it is a boolean array whose True shows as black; save it as uint8")
-    with photos.opened(path) as image:
+    with photos.opened(path, "TIFF") as image:
         pixels = photos.frames_as_shown(image, [p.index for part in series for p in part])
     stored, channels = _arrangement(series), pixels.shape[-1]
     stack = [pair for pair in zip(stored.axes, stored.shape, strict=True) if pair[0] not in "YXS"]
@@ -239,6 +224,8 @@ def _resolution(page: Any, style: TiffStyle) -> Resolution | None:
         return None
     x, y = (fraction[0] / fraction[1] for fraction in fractions)
     unit = int(page.tags.valueof("ResolutionUnit", 2))
+    if unit not in tuple(tifffile.RESUNIT) or min(x, y) <= 0:
+        return None
     # Writers put 1 per no unit where the size is unknown, but ImageJ names its unit elsewhere.
     if (x, y, unit) == (1, 1, 1) and "\nunit=" not in (style.imagej or ""):
         return None

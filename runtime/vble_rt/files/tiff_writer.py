@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +12,27 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from vble_rt.base.arrays import Array
-from vble_rt.files import exif, geotiff, microscopy
+from vble_rt.files import colour, exif, geotiff, microscopy
 from vble_rt.files.arrangement import Arrangement
 from vble_rt.files.grid import Grid
 from vble_rt.files.picture import Picture, TiffStyle
 from vble_rt.files.samples import byte_chunks
-from vble_rt.files.stacks import Pages
+from vble_rt.files.stacks import LazyPages, Pages
 
 _CLASSIC_BYTES = 2**32 - 2**25  # leaves room for the tags
 _ORIENTATION, _COLORMAP = 274, 320
 
 
+def check(path: Path, like: Picture, zoom: float) -> None:
+    if colour.needs_png(like):
+        raise ValueError("this format cannot state the input's colour space; use .png")
+
+
 def write(path: Path, samples: Pages, like: Picture, grid: Grid) -> None:
     style, zoom = like.tiff or _plain_style(like), grid.zoom
     arrangement = (like.arrangement or _plain_arrangement(samples)).fitted_to(samples)
+    if like.is_std and (hyperstack := _as_hyperstack(samples, arrangement, style)):
+        samples, arrangement, style = hyperstack
     options = _storage(style, samples) | _description(
         style, arrangement, samples, like.is_std, grid
     )
@@ -45,9 +54,39 @@ def write(path: Path, samples: Pages, like: Picture, grid: Grid) -> None:
         shape=arrangement.shape,
         dtype=samples.dtype,
         ome=False,
-        iccprofile=like.icc_profile,
+        iccprofile=colour.profile_of(like),
         extratags=tags,
         **options,
+    )
+
+
+def _as_hyperstack(
+    samples: Pages, arrangement: Arrangement, style: TiffStyle
+) -> tuple[Pages, Arrangement, TiffStyle] | None:
+    """Float RGB as three grey pages each, the only form in which ImageJ opens it."""
+    stack = arrangement.stack_axes
+    is_rgb = style.photometric == PHOTOMETRIC.RGB and samples.shape[-1] == 3
+    # GDAL and OME's readers expect the bands as the input had them.
+    if not is_rgb or style.geo or style.ome or samples.dtype != np.float32 or len(stack) > 2:
+        return None
+    count, height, width, _ = samples.shape
+    names = "TZ" if len(stack) == 2 else "".join(name if name == "T" else "Z" for name, _ in stack)
+    sizes = dict(zip(names, (size for _, size in stack), strict=True))
+    page = lru_cache(1)(lambda index: samples[index])
+    return (
+        LazyPages(
+            (3 * count, height, width, 1), samples.dtype, lambda n: page(n // 3)[..., n % 3, None]
+        ),
+        Arrangement(f"{names}CYX", (*sizes.values(), 3, height, width)),
+        replace(
+            style,
+            photometric=PHOTOMETRIC.MINISBLACK,
+            planar=False,
+            tile=None,
+            compression=COMPRESSION.NONE,
+            imagej=microscopy.composite(style.imagej, sizes.get("T", 1), sizes.get("Z", 1)),
+            imagej_extras={k: v for k, v in style.imagej_extras.items() if k != "Labels"},
+        ),
     )
 
 
