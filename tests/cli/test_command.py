@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import tifffile
 from PIL import Image
 
 from measures import psnr
+from vble_rt.cli import common
 from vble_rt.cli.main import main
 from vble_rt.priors.manifest import METADATA_KEY
 from vble_rt.priors.prior import DEFAULT_PRIOR
@@ -160,3 +162,41 @@ def test_nodata_is_filled_in(photo):
     missing = np.kron(marked == -1, np.ones((2, 2), bool))
     np.testing.assert_array_equal(tifffile.imread("kept/map.tif") == -1, missing)
     np.testing.assert_array_equal(np.isnan(np.load("std.npy")), missing)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "restore clean/a.png --noise 3 --steps 1 -o out.png",
+        "restore clean/a.png --noise 3 --steps 1 -o other.png --report out.png",
+        "degrade clean/a.png -o out.png",
+        "evaluate clean --noise 3 --steps 1 --json out.png",
+    ],
+)
+def test_a_file_made_during_the_work_is_not_replaced(monkeypatch, capsys, line):
+    check = common.check_outputs
+    before = contents() | {Path("out.png"): b"theirs"}
+
+    def check_and_lose_the_race(*arguments, **options):
+        check(*arguments, **options)
+        Path("out.png").write_bytes(b"theirs")
+
+    monkeypatch.setattr(common, "check_outputs", check_and_lose_the_race)
+    assert run(line) == 1
+    assert "out.png: " in capsys.readouterr().err
+    assert contents() == before
+
+
+def test_what_is_seen_does_not_depend_on_the_colour_under_transparent_pixels(photo):
+    seen = np.indices(photo.shape[:2]).sum(0)[..., None] > 40
+    for hidden in 0, 255:
+        pixels = np.dstack([np.where(seen, photo, hidden), 255 * seen])
+        Image.fromarray(np.uint8(pixels)).save("cut.png")
+        assert run(f"restore cut.png --blur gaussian:1 --noise 2 --steps 1 -o {hidden}.npy") == 0
+    np.testing.assert_allclose(np.load("0.npy"), np.load("255.npy"), atol=0.01)
+
+
+def test_the_version_is_shown(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        run("--version")
+    assert capsys.readouterr().out == f"vble-rt {version('vble-rt')}\n"

@@ -139,3 +139,34 @@ def test_a_full_disk_names_the_file_and_keeps_the_old_ones(std):
     assert messages[0].startswith(f"vble-rt: out/a-{std}: ")
     assert messages[3:] == ["vble-rt: 3 of 3 files failed"]
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+
+
+def test_a_folder_run_takes_all_it_can_read_and_counts_the_rest(capsys):
+    for name, format in ("d.jfif", "JPEG"), ("e.ppm", "PPM"), ("a.tga", "TGA"):
+        Image.open("in/a.png").save(f"in/{name}", format)
+    Path("in/old.png").mkdir()
+    Path("in/clip.mp4").touch()
+    np.save("in/psf.npy", np.ones((1, 1)))
+    assert run("--blur in/psf.npy") == 0
+    assert stamps().keys() == {"a.png", "a.tga.png", "b.png", "c.png", "d.jfif", "e.png"}
+    assert "Passed over 1 of no supported format: clip.mp4" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("source", "output"), [("in/a.png", "s1.5/"), ("in", "s1.5")])
+def test_a_folder_may_have_a_dot_in_its_name(source, output):
+    assert main(["restore", source, "-o", output, "--noise", "5", "--steps", "1"]) == 0
+    assert Path("s1.5/a.png").is_file()
+
+
+@posix_only
+@pytest.mark.parametrize("output", ["new/../in", "link", "link/../in/"])
+def test_no_spelling_of_the_inputs_folder_is_an_output(capsys, output):
+    Path("link").symlink_to("in")
+    assert run(f"--force -o {output}") == 1
+    assert "never overwritten" in capsys.readouterr().err
+
+
+def test_a_damaged_ledger_is_an_empty_one():
+    Path("out").mkdir()
+    Path("out/.vble-rt.jsonl").write_bytes(b"[" * 100000 + b"\n\xff\n7\n[[]]")
+    assert run() == 0

@@ -5,7 +5,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from vble_rt.files import check_writable, read_mask, read_picture, write_picture
+from vble_rt.files import Grid, PictureWriter, check_writable, read_mask, read_picture, write_picture
 
 
 @pytest.fixture
@@ -226,3 +226,24 @@ def test_an_internal_mask_becomes_alpha(path):
         tiff.write(np.eye(5, dtype=bool), photometric="mask", subfiletype=4, metadata=None)
     copy = tifffile.imread(enlarged(path, 1))
     np.testing.assert_array_equal(copy, np.dstack([np.full((5, 5), 7), np.eye(5) * 255]))
+
+
+@pytest.mark.parametrize("raster_type", [1, 2])
+def test_a_decimated_pixel_keeps_its_place_on_the_ground(path, raster_type):
+    keys = (34735, "H", 8, (1, 1, 0, 1, 1025, 0, 1, raster_type))
+    tiepoint = [(33550, "d", 3, (30, 60, 0)), (33922, "d", 6, (0, 0, 0, 500, 900, 0))]
+    tifffile.imwrite(path, np.ones((5, 6), np.uint16), extratags=[keys, *tiepoint])
+    PictureWriter(path, read_picture(path), Grid(3, decimated=True)).put(0, np.ones((15, 18, 1)))
+    # The first pixel's centre is at (515, 870) for areas, and at the tiepoint for points.
+    assert tags_of(path)[33922][3:5] == ((510, 880) if raster_type == 1 else (500, 900))
+
+
+@pytest.mark.parametrize(("axes", "shape"), [("YXS", (5, 6, 3)), ("TYXS", (2, 5, 6, 3))])
+@pytest.mark.parametrize("imagej", [False, True])
+def test_the_std_of_rgb_is_a_hyperstack_that_imagej_opens(path, rng, axes, shape, imagej):
+    array = rng.integers(255, size=shape, dtype=np.uint8)
+    tifffile.imwrite(path, array, imagej=imagej, photometric="rgb", metadata={"axes": axes})
+    with tifffile.TiffFile(enlarged(path, 1, std=True)) as std:
+        assert (std.series[0].kind, std.series[0].axes) == ("imagej", f"{axes[:-3]}CYX")
+        assert std.pages.first.samplesperpixel == 1
+        np.testing.assert_array_equal(std.asarray(), np.moveaxis(array, -1, -3))

@@ -16,13 +16,14 @@ from vble_rt.backends.choice import DeviceWarning
 from vble_rt.base.arrays import Array, Mask
 from vble_rt.base.atomic import atomic_path, destination, remove_leftovers
 from vble_rt.cli.main import complain
-from vble_rt.files import Grid, read_kernel, read_levels, read_mask
+from vble_rt.files import Grid, read_kernel, read_levels, read_mask, split_part, suffix_of
 from vble_rt.forward.kernels import Blur, blur_kernel, given_kernel, is_spec
 from vble_rt.forward.noise import SHOT_FORM
 from vble_rt.restorer import Restorer
 from vble_rt.scoring.simulation import Degradation
 
 FILE_OPTIONS = ("blur", "noise", "missing", "known", "model", "start")
+_FEW_KNOWN = 0.15
 _SOLVER = (
     *("effort", "steps", "seed", "finish"),
     *("method", "family", "estimate", "preset", "prior_weight", "data_range"),
@@ -50,7 +51,7 @@ def named_files(options: Namespace) -> dict[str, Path]:
     given = {name: value for name in FILE_OPTIONS if (value := vars(options).get(name))}
     if "blur" in given and (is_spec(given["blur"]) or not Path(given["blur"]).suffix):
         del given["blur"]
-    if "noise" in given and not Path(given["noise"]).suffix[1:].isalpha():
+    if "noise" in given and not suffix_of(Path(given["noise"]))[1:2].isalpha():
         del given["noise"]
     return {name: Path(value) for name, value in given.items()}
 
@@ -85,9 +86,19 @@ def noise_from(options: Namespace) -> Array | str:
 
 
 def known_from(options: Namespace) -> Mask | None:
-    if options.missing:
-        return ~read_mask(options.missing)
-    return read_mask(options.known) if options.known else None
+    if not (path := options.missing or options.known):
+        return None
+    marked = read_mask(path, marks_missing=bool(options.missing))
+    known = ~marked if options.missing else marked
+    if known.all():
+        complain(f"{path}: note: the mask leaves no pixel missing")
+    elif 0 < known.mean() < _FEW_KNOWN:
+        other = "--known" if options.missing else "--missing"
+        complain(
+            f"{path}: note: the mask leaves only {known.mean():.1%} of the pixels known; if it "
+            f"is meant the other way round, give it as {other}"
+        )
+    return known
 
 
 def solver_settings(options: Namespace) -> dict[str, Any]:
@@ -113,6 +124,8 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
+        if str(error).startswith(f"{split_part(path)[0]}: "):
+            raise
         raise ValueError(f"{path}: {error}") from error
 
 
@@ -123,7 +136,9 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-    except ValueError as error:
+    except MemoryError:
+        raise
+    except Exception as error:
         raise ValueError(f"{path}: cannot be written: {error}") from error
 
 
@@ -136,7 +151,8 @@ def check_outputs(
     outputs: Iterable[Path], inputs: Iterable[Path], options: Namespace, may_exist: bool = False
 ) -> None:
     """Refuse, before any work, an output that would destroy something or cannot be written."""
-    sources = {_identity(path) for path in (*inputs, *named_files(options).values())} - {None}
+    files = (split_part(path)[0] for path in (*inputs, *named_files(options).values()))
+    sources = set(map(_identity, files)) - {None}
     outputs = list(outputs)
     folders = {parent for path in outputs for parent in destination(path).parents}
     writable = set()
@@ -167,6 +183,6 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return (path.stat().st_dev, path.stat().st_ino) if path.exists() else None
 
 
-def progress_bar(total: float, **style: Any) -> Any:
-    """Shown on a terminal only, and only for work that takes a while."""
-    return tqdm(total=total, disable=None, delay=1, leave=False, **style)
+def progress_bar(total: float, delay: float = 1, **style: Any) -> Any:
+    """Shown on a terminal only, once the work has taken `delay` seconds."""
+    return tqdm(total=total, disable=None, delay=delay, leave=False, **style)

@@ -6,7 +6,7 @@ import numpy as np
 
 from vble_rt.base.arrays import unmasked
 from vble_rt.cli import common
-from vble_rt.files import PictureWriter, check_writable, open_picture
+from vble_rt.files import PictureWriter, check_writable, open_picture, refuse_raw
 
 
 def run(options: Namespace) -> None:
@@ -14,6 +14,7 @@ def run(options: Namespace) -> None:
     problem = common.degradation_from(options)
     grid, rng = common.grid_from(options, 1 / options.scale), np.random.default_rng(options.seed)
     with open_picture(options.input, options.channel_axis) as picture:
+        refuse_raw(options.input, picture)
         check_writable(options.output, picture, grid.zoom)
         with common.output_file(options.output, options) as temporary:
             writer = PictureWriter(temporary, picture, grid)

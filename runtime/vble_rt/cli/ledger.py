@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from vble_rt.base.atomic import destination
+from vble_rt.files import split_part
+from vble_rt.files.guards import reading
 
 NAME = ".vble-rt.jsonl"
 
@@ -18,7 +20,9 @@ def digest(*parts: bytes | Path) -> str:
     for part in parts:
         one = hashlib.sha256(part if isinstance(part, bytes) else b"")
         if isinstance(part, Path):
-            with part.open("rb") as file:
+            path, name = split_part(part)
+            one.update((name or "").encode())
+            with reading(path), path.open("rb") as file:
                 while block := file.read(1 << 20):
                     one.update(block)
         whole.update(one.digest())

@@ -49,4 +49,7 @@ def _interrupt_once() -> None:
 def complain(cause: Exception | str) -> None:
     if isinstance(cause, OSError) and cause.filename:
         cause = f"{cause.filename}: {cause.strerror}"
-    print(f"vble-rt: {str(cause) or 'out of memory'}", file=sys.stderr)
+    # Through tqdm, which clears the line of a progress bar first.
+    from tqdm import tqdm
+
+    tqdm.write(f"vble-rt: {str(cause) or 'out of memory'}", file=sys.stderr)

@@ -35,17 +35,23 @@ class Outputs:
 
     def add(self, piece: Piece, result: Result) -> None:
         job = self._job
-        self._put(job.image, piece, result.image)
+        image, std = piece.in_file_units(result.image), result.std
+        if piece.raw and job.extras.keys() & {"std", "figure"}:
+            std = piece.raw.developed_std(result.image, std)
+        self._put(job.image, piece, image)
         for index, path in enumerate(job.samples):
-            self._put(path, piece, result.sample(index))
+            self._put(path, piece, piece.in_file_units(result.sample(index)))
         if "std" in job.extras:
-            self._put(job.extras["std"], piece, result.std)
+            self._put(job.extras["std"], piece, std)
         if "figure" in job.extras and 0 in piece.indices:
-            panels = (piece.pages_of(a)[0] for a in (piece.observed, result.image, result.std))
+            observed = piece.in_file_units(piece.observed)
+            panels = (piece.pages_of(array)[0] for array in (observed, image, std))
             with self._extra("figure") as file:
                 draw_figure(*panels).save(file)
         if "report" in job.extras:
             self._reports.append(asdict(result.report))
+            if piece.raw and (sensor := piece.raw.sensor):  # in counts
+                self._reports[-1] |= {"noise": sensor.read, "noise_gain": sensor.gain}
 
     def finish(self) -> None:
         if "report" in self._job.extras:

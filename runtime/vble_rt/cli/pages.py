@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from vble_rt.base.arrays import Array
+from vble_rt.base.layout import Layout
 from vble_rt.files import Picture
+from vble_rt.files.picture import Camera
+from vble_rt.observation.camera_raw import RawProblem
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,10 @@ class Piece:
     observed: Array
     arguments: dict[str, Any]
     """Those that depend on the file."""
+    raw: RawProblem | None = None
+
+    def in_file_units(self, values: Array) -> Array:
+        return self.raw.developed(values) if self.raw else values
 
     def pages_of(self, restored: Array) -> Array:
         """An array in the layout of `observed`, as pages × H × W × C."""
@@ -27,10 +34,23 @@ class Piece:
 
 def pieces_of(picture: Picture, problem: dict[str, Any]) -> Iterator[Piece]:
     """`problem` holds the command's `blur`, `known`, `noise` and `colour`."""
+    if picture.camera:
+        yield _raw_piece(picture, picture.camera, for_page(problem, picture, 0))
+        return
     colour = problem["colour"] and picture.colour
     for index in range(len(picture.pages)):
         arguments = for_page(problem, picture, index) | {"colour": colour}
         yield Piece([index], picture.observed(index), arguments)
+
+
+def _raw_piece(picture: Picture, camera: Camera, problem: dict[str, Any]) -> Piece:
+    raw = RawProblem.of(
+        picture.pages[0][..., 0], camera, problem["noise"], problem["blur"] is not None
+    )
+    layout = Layout.of(raw.observed, -1)
+    given = layout.known_planes(layout.to_planes(raw.observed), problem["known"])
+    known = raw.known & layout.from_planes(given)
+    return Piece([0], raw.observed, problem | {"known": known, "noise": raw.noise}, raw)
 
 
 def for_page(problem: dict[str, Any], picture: Picture, index: int) -> dict[str, Any]:

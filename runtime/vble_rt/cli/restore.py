@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vble_rt.base.atomic import atomic_paths, destination
 from vble_rt.cli import common
-from vble_rt.cli.jobs import Job, has_several_inputs, plan_jobs
+from vble_rt.cli.jobs import Job, has_several_inputs, list_inputs, plan_jobs
 from vble_rt.cli.ledger import Ledger, digest
 from vble_rt.cli.main import complain
 from vble_rt.cli.notes import notes_on
@@ -24,33 +24,40 @@ _PASSED_ON = ("scale", "reduction", "boundary")
 _OTHER_SETTINGS = ("channel_axis", "bands", "keep_missing")
 """The other options, files apart, that a result depends on."""
 
+_MOST_NAMED = 3
+
 Progress = Callable[[float], object]
 
 
 def run(options: Namespace) -> int:
-    jobs, several = plan_jobs(options), has_several_inputs(options)
+    sources, others = list_inputs(options)
+    jobs, several = plan_jobs(sources, options), has_several_inputs(options)
     outputs = [path for job in jobs for path in job.outputs]
-    common.check_outputs(outputs, (job.source for job in jobs), options, may_exist=several)
+    common.check_outputs(outputs, sources, options, may_exist=several)
     runner = _Runner(options, Ledger(Path(options.output)) if several else None)
 
     def advance(index: int, done: float) -> None:
         bar.update(index + done - bar.n)
 
     failed = skipped = 0
-    with common.progress_bar(len(jobs), bar_format="{l_bar}{bar}| {remaining} left") as bar:
+    with common.progress_bar(len(jobs), 0, bar_format="{l_bar}{bar}| {remaining} left") as bar:
         for index, job in enumerate(jobs):
             try:
                 if not runner.run(job, partial(advance, index - skipped)):
                     # Counted as done at once, it would spoil the estimate of the time left.
                     skipped, bar.total = skipped + 1, bar.total - 1
             except (ValueError, OSError, MemoryError) as error:
-                bar.clear()
                 complain(
                     f"{job.source}: out of memory" if isinstance(error, MemoryError) else error
                 )
                 failed += 1
     if skipped:
         print(f"Skipped {skipped} of {len(jobs)}, finished earlier; --force restores them again")
+    if others:
+        names = ", ".join(path.name for path in others[:_MOST_NAMED]) + ", …" * bool(
+            others[_MOST_NAMED:]
+        )
+        print(f"Passed over {len(others)} of no supported format: {names}")
     if failed and several:
         complain(f"{failed} of {len(jobs)} files failed")
     return 1 if failed else 0
@@ -82,7 +89,7 @@ class _Runner:
         reports = []
         with open_picture(job.source, options.channel_axis) as picture:
             check_writable(job.image, picture, options.scale)
-            with atomic_paths(job.outputs, replaceable) as staged:
+            with atomic_paths(job.outputs, replaceable) as staged, common.naming(job.source):
                 outputs, done = Outputs(job, staged, picture, options), 0.0
                 for piece in pieces_of(picture, self._problem):
                     share = len(piece.indices) / len(picture.pages)
@@ -94,7 +101,7 @@ class _Runner:
                 outputs.finish()
                 if self._ledger:
                     self._ledger.record(staged, recipe)
-        for note in notes_on(reports, options):
+        for note in (*picture.notes, *notes_on(reports, options)):
             complain(f"{job.source}: note: {note}")
         return True
 
@@ -111,10 +118,9 @@ class _Runner:
 
     def _restore(self, job: Job, piece: Piece, progress: Progress) -> Result:
         arguments = self._settings | piece.arguments
-        with common.naming(job.source):
-            return self._restorer.restore(
-                piece.observed, **arguments, sampling=bool(job.samples), progress=progress
-            )
+        return self._restorer.restore(
+            piece.observed, **arguments, sampling=bool(job.samples), progress=progress
+        )
 
 
 def _part(progress: Progress, start: float, share: float, done: float) -> None:
