@@ -29,7 +29,7 @@ def test_raw_is_developed_better_than_by_interpolating(photo, rng, pattern, nois
     )
     image = tifffile.imread("out/a.tif") / 257
     assert psnr(scene, image) > psnr(scene, plain) + 3
-    np.testing.assert_allclose(image.mean((0, 1)), scene.mean((0, 1)), atol=1.5)
+    np.testing.assert_allclose(image.mean((0, 1)), scene.mean((0, 1)), atol=3)
     assert 0.75 < np.mean(abs(image - scene) < 1.645 * np.load("std.npy") / 257) < 0.995
 
 

@@ -100,12 +100,12 @@ def test_a_bad_file_does_not_stop_a_folder(capsys):
     ],
 )
 def test_a_failure_is_one_line_and_changes_no_file(capfd, line, cause):
-    Image.new("L", (5, 4)).save("small.png")
+    Image.fromarray(np.eye(4, 5, dtype=bool)).save("small.png")
     Path("cut.png").write_bytes(Path("clean/a.png").read_bytes()[:500])
     Path("cut.onnx").write_bytes(DEFAULT_PRIOR.read_bytes()[:5000])
     model = onnx.ModelProto()
     onnx.save(model, "plain.onnx")
-    onnx.helper.set_model_props(model, {METADATA_KEY: '{"format": 2}'})
+    onnx.helper.set_model_props(model, {METADATA_KEY: '{"format": 99}'})
     onnx.save(model, "newer.onnx")
     before = contents()
     assert run(line) == 1

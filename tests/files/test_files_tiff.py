@@ -5,7 +5,14 @@ import pytest
 import tifffile
 from PIL import Image
 
-from vble_rt.files import Grid, PictureWriter, check_writable, read_mask, read_picture, write_picture
+from vble_rt.files import (
+    Grid,
+    PictureWriter,
+    check_writable,
+    read_mask,
+    read_picture,
+    write_picture,
+)
 
 
 @pytest.fixture

@@ -49,7 +49,10 @@ def test_values_and_header_survive(path, rng, kind, shape):
         np.testing.assert_array_equal(copy[0].data, array)
         assert copy[0].data.dtype.name == array.dtype.name
         assert copy[0].header.comments["OBJECT"] == "a galaxy"
-        assert (copy[0].header["ESO DET GAIN"], copy[0].header["HISTORY"][0]) == (2.5, "flat-fielded")
+        assert (copy[0].header["ESO DET GAIN"], copy[0].header["HISTORY"][0]) == (
+            2.5,
+            "flat-fielded",
+        )
         assert "CHECKSUM" not in copy[0].header
 
 

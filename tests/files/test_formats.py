@@ -35,7 +35,7 @@ def rewritten(path, suffix):
         ("a.sgi", saved("SGI"), "SGI is not supported"),
         ("a.png", b"", "it is empty"),
         ("a.png", b"<html>Not found</html>", "not PNG as its name says"),
-        ("a.png", saved("PNG")[:20], "cut short"),
+        ("a.png", saved("PNG")[:20], "Truncated"),
         ("a.npy", b"\x93NUMPY\1\0", "cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -120,13 +120,15 @@ def test_a_linear_png_looks_the_same_in_any_format(tmp_path, mode, suffix):
 
 @pytest.mark.parametrize("suffix", [".jpg", ".tif"])
 def test_inks_are_read_through_their_profile(tmp_path, suffix):
-    # A press that prints one colour, whatever its inks: a table of 2⁴ equal Lab values.
+    # A press whose cyan prints purple: Lab for each mix of solid inks, most of them black.
     ramp = bytes(range(256))
     table = b"mft1" + bytes([0, 0, 0, 0, 4, 3, 2, 0]) + (np.eye(3) * 2**16).astype(">i4").tobytes()
-    table += 4 * ramp + 16 * bytes([153, 128 + 30, 128 - 20]) + 3 * ramp
+    mixes = np.tile(np.uint8([0, 128, 128]), (16, 1))
+    mixes[0], mixes[8] = (255, 128, 128), (153, 128 + 30, 128 - 20)
+    table += 4 * ramp + mixes.tobytes() + 3 * ramp
     header = struct.pack(">I4xI12s12x4s88x", 144 + len(table), 2 << 24, b"prtrCMYKLab ", b"acsp")
     profile = header + struct.pack(">I4sII", 1, b"A2B0", 144, len(table)) + table
-    Image.new("CMYK", (8, 8), (200, 0, 90, 9)).save(tmp_path / f"a{suffix}", icc_profile=profile)
+    Image.new("CMYK", (8, 8), (255, 0, 0, 0)).save(tmp_path / f"a{suffix}", icc_profile=profile)
     picture = read_picture(tmp_path / f"a{suffix}")
     np.testing.assert_allclose(picture.pages[0, 0, 0], 255 * lab2rgb([60.0, 30, -20]), atol=5)
     assert picture.icc_profile is None

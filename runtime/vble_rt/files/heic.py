@@ -1,5 +1,7 @@
 """HEIC, through libheif."""
 
+from typing import Any
+
 import numpy as np
 import pillow_heif
 
@@ -11,7 +13,7 @@ from vble_rt.files.picture import Picture, split_alpha
 def read(source: Source) -> Picture:
     """The primary image, which libheif has turned upright. 10 and 12 bits are scaled to 16."""
     file = pillow_heif.open_heif(source.path, convert_hdr_to_8bit=False)
-    image = file[file.primary_index]
+    image: Any = file[file.primary_index]
     width, height = image.size
     check_claim(1, height, width, 4, 2)
     if image.premultiplied_alpha:

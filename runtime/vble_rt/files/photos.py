@@ -11,7 +11,7 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from vble_rt.base.arrays import Array
 from vble_rt.base.layout import MAX_PIXELS, check_size
@@ -110,7 +110,7 @@ def write(path: Path, samples: Pages, like: Picture, grid: Grid) -> None:
 
 
 @contextmanager
-def opened(path: Path, name: str) -> Iterator[Image.Image]:
+def opened(path: Path, name: str) -> Iterator[ImageFile.ImageFile]:
     """The file in Pillow, whose global limit on size is ours meanwhile."""
     with _PILLOW_LIMIT:
         usual = Image.MAX_IMAGE_PIXELS
@@ -180,7 +180,7 @@ def _jpeg_bits(path: Path) -> int | None:
     return None
 
 
-def _deep_pixels(path: Path, image: Image.Image, frames: int) -> Array | None:
+def _deep_pixels(path: Path, image: ImageFile.ImageFile, frames: int) -> Array | None:
     """As 16 bits, if the file has more than 8, which is all that Pillow keeps of colour."""
     head, highest = _head(path, _HEAD_BYTES), 255
     if image.format == "PNG":

@@ -28,8 +28,13 @@ def read(source: Source) -> Picture:
 
 
 def _picture(raw: rawpy.RawPy) -> Picture:
-    is_mosaic = raw.raw_type == rawpy.RawType.Flat and raw.num_colors == 3
-    if not is_mosaic or raw.color_desc != b"RGBG" or raw.sizes.pixel_aspect != 1:
+    pattern = raw.raw_pattern
+    if (
+        pattern is None
+        or raw.num_colors != 3
+        or raw.color_desc != b"RGBG"
+        or raw.sizes.pixel_aspect != 1
+    ):
         raise ValueError("only raw with a mosaic of red, green and blue is supported; use a TIFF")
     filters, counts = raw.raw_colors_visible, raw.raw_image_visible
     blacks = np.array(raw.black_level_per_channel)
@@ -41,11 +46,11 @@ def _picture(raw: rawpy.RawPy) -> Picture:
         balance = np.array(raw.daylight_whitebalance[:3])
     counts, colours = (
         exif.upright(plane[None, ..., None], _ORIENTATIONS[raw.sizes.flip & 7])
-        for plane in (counts.astype(np.uint16), np.uint8([0, 1, 2, 1])[filters])
+        for plane in (counts.astype(np.uint16), np.array([0, 1, 2, 1], np.uint8)[filters])
     )
     camera = Camera(
         colours[0, ..., 0],
-        len(raw.raw_pattern),
+        len(pattern),
         float(blacks.max()),
         float(white),
         balance / balance.min(),

@@ -110,11 +110,11 @@ def _estimated_sensor(counts: Array, camera: Camera) -> Sensor:
     planes = cells.transpose(1, 3, 0, 2).reshape(-1, rows, columns) - np.float32(camera.black)
     # Only read noise takes a count below black.
     read = float(np.sqrt(np.mean(np.square(planes[planes < 0])))) if planes.min() < 0 else 0.0
-    if shot := estimate_shot_noise(planes / span, planes < span, expected=True):
+    if shot := estimate_shot_noise(planes / span, planes < span):
         gain = max(shot.gain * span, _LEAST_GAIN)
         return Sensor(gain, max(max(shot.intercept, 0) ** 0.5 * span, read))
     # Too even or too small a picture for a line: the rest of its noise is taken for shot noise.
     details = np.abs(np.diff(np.diff(planes, axis=1), axis=2)) / 2
-    level = np.median(thinned(details.ravel())) / NormalDist().inv_cdf(0.75)
-    signal = max(np.median(thinned(planes.ravel())), level, 1)
-    return Sensor(max(float((level**2 - read**2) / signal), _LEAST_GAIN), read)
+    level = float(np.median(thinned(details.ravel()))) / NormalDist().inv_cdf(0.75)
+    signal = max(float(np.median(thinned(planes.ravel()))), level, 1)
+    return Sensor(max((level**2 - read**2) / signal, _LEAST_GAIN), read)
