@@ -34,8 +34,9 @@ class Restorer:
 
     `model` is a prior file, or None for the bundled one. `device` is "auto", "cpu", "cuda" or
     "cuda:N", and `backend` is "onnxruntime" or "torch". `threads` defaults to all cores. `tile`
-    is the longest side, in output pixels, that is solved in one piece. A restorer can be
-    pickled, and shared between threads.
+    is the longest side, in output pixels, that is solved in one piece. `precision` is "auto",
+    which takes int8 where it is safe and faster, or "float32". A restorer can be pickled, and
+    shared between threads.
     """
 
     def __init__(
@@ -46,12 +47,13 @@ class Restorer:
         *,
         threads: int | None = None,
         tile: int = 512,
+        precision: str = "auto",
     ) -> None:
         if threads is not None:
             _check_whole("threads", threads, 1)
         _check_whole("tile", tile, SMALLEST_TILE)
         self.prior = Prior.load(model)
-        self._engine = Engine(SolverCache(self.prior, device, backend, threads), tile)
+        self._engine = Engine(SolverCache(self.prior, device, backend, threads, precision), tile)
 
     @property
     def device(self) -> str:
@@ -61,6 +63,11 @@ class Restorer:
     @property
     def backend(self) -> str:
         return self._engine.solvers.backend.library
+
+    @property
+    def precision(self) -> str:
+        """Of the networks' inner layers, as far as the prior allows: "int8" or "float32"."""
+        return "int8" if self._engine.solvers.backend.int8 else "float32"
 
     def recalibrated(self, calibration: Calibration) -> Restorer:
         """A restorer with other settings for its prior, which shares this one's sessions."""

@@ -67,7 +67,7 @@ def gpu(monkeypatch):
 
 @pytest.mark.filterwarnings("error")
 def test_a_gpu_batches_tiles_and_gives_the_cpu_s_result(gpu, photo):
-    on_gpu, on_cpu = Restorer(tile=64), Restorer(device="cpu", tile=64)
+    on_gpu, on_cpu = Restorer(tile=64), Restorer(device="cpu", tile=64, precision="float32")
     wide = np.tile(photo[:32], (1, 9, 1))
     gpu.events.clear()
     found, expected = (one.restore(wide, noise=9, steps=5) for one in (on_gpu, on_cpu))

@@ -27,7 +27,9 @@ from vble_rt.scoring.simulation import Degradation
 def test_the_same_seed_gives_the_same_image(backend, photo, rng, problem, options):
     observed = problem.observe(np.tile(photo[:40], (1, 2, 1)), rng)
     expected, found = (
-        problem.restore(Restorer(None, *where, tile=128), observed, seed=3, **options)
+        problem.restore(
+            Restorer(None, *where, tile=128, precision="float32"), observed, seed=3, **options
+        )
         for where in (("cpu", "onnxruntime"), (backend.device, backend.library))
     )
     assert (found.report.device, found.report.backend) == (backend.device, backend.library)
@@ -40,7 +42,7 @@ def test_torch_runs_every_operator_that_a_prior_may_use():
 
 
 @pytest.mark.parametrize("flags", [["--backend=torch"], []], ids=["asked for", "as the fallback"])
-def test_torch_needs_nothing_else(restorer, photo, tmp_path, flags):
+def test_torch_needs_nothing_else(photo, tmp_path, flags):
     Image.fromarray(photo).save(tmp_path / "a.png")
     absent = ["onnxruntime", "compressai", "onnxscript", "vble_export", "vble_models"]
     script = f"import sys; sys.modules.update(dict.fromkeys({absent}));"
@@ -49,5 +51,5 @@ def test_torch_needs_nothing_else(restorer, photo, tmp_path, flags):
     done = subprocess.run([sys.executable, "-c", script, *line], capture_output=True, cwd=tmp_path)
     assert done.returncode == 0
     assert (b"note: onnxruntime is not installed" in done.stderr) if not flags else not done.stderr
-    expected = restorer.restore(photo, noise=9).image
+    expected = Restorer(precision="float32").restore(photo, noise=9).image
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=0.5)

@@ -35,7 +35,7 @@ class StoredGraph:
                 proto.op_type,
                 [values[name] if name else None for name in proto.input],
                 {item.name: helper.get_attribute_value(item) for item in proto.attribute},
-                frozenset(item.key for item in proto.metadata_props),
+                {item.key: item.value for item in proto.metadata_props},
             )
             lower = LOWERINGS.get(node.operator)
             outputs = [lower(node)] if lower else connect(node, len(proto.output))

@@ -71,7 +71,8 @@ class Node:
     operator: str
     inputs: list[Value | None]
     attributes: dict[str, Any]
-    marks: frozenset[str] = frozenset()
+    marks: Mapping[str, str] = field(default_factory=dict)
+    """The metadata of a stored node."""
     outputs: list[Value] = field(default_factory=list)
     serial: int = field(default_factory=lambda: next(_serial))
 

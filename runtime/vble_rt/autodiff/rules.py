@@ -38,7 +38,7 @@ FORWARD_ONLY = (
 
 def lower_bound(value: Value, bound: float) -> Value:
     """Max, through which a gradient passes if it leads back above the bound."""
-    return connect(Node("Max", [value, constant(bound)], {}, frozenset([LOWER_BOUND_MARK])), 1)[0]
+    return connect(Node("Max", [value, constant(bound)], {}, {LOWER_BOUND_MARK: ""}), 1)[0]
 
 
 def _unary(slope: Callable[[Value, Value], Value]) -> Rule:

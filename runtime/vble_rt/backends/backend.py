@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from vble_rt.autodiff.graph import Value
 from vble_rt.backends.cores import usable_cores
+from vble_rt.backends.int8 import in_int8
 from vble_rt.backends.program import Program
 
 LIBRARIES = ("onnxruntime", "torch")
@@ -27,6 +28,8 @@ class Backend:
     threads: int | None = None
     capture: bool = True
     """Whether a GPU replays loops as CUDA graphs."""
+    int8: bool = False
+    """Whether convolutions that have ranges run in integers. Only ONNX Runtime's CPU can."""
 
     @property
     def device(self) -> str:
@@ -57,6 +60,7 @@ class Backend:
             return TorchProgram(outputs, self.gpu, self.threads, self.capture)
         from vble_rt.backends.onnx_runtime import OnnxProgram
 
+        outputs = in_int8(outputs) if self.int8 else outputs
         return OnnxProgram(outputs, self.gpu, self.threads, self.capture, any_size)
 
     def free_idle_memory(self) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from vble_rt.backends import driver
 from vble_rt.backends.backend import LIBRARIES, Backend, installed_libraries
 from vble_rt.backends.errors import DeviceError, DeviceMemoryError
+from vble_rt.backends.int8 import is_exact_here
 from vble_rt.base.arrays import Floats
 
 # The results of a few small steps on a backend.
@@ -18,6 +19,7 @@ Probe = Callable[[Backend], list[Floats]]
 # Adam turns a gradient that rounds to the other sign into a whole step, so this is loose.
 _TOLERANCE = 0.05
 
+PRECISIONS = ("auto", "int8", "float32")
 INSTALL = {
     "onnxruntime": "install onnxruntime-gpu or onnxruntime (on a Jetson, NVIDIA's wheel)",
     "torch": "install vble-rt with its [torch] extra",
@@ -28,7 +30,23 @@ class DeviceWarning(UserWarning):
     """The work goes on, but not where or how it would run best."""
 
 
-def choose_backend(device: str, library: str, threads: int | None, probe: Probe) -> Backend:
+def choose_backend(
+    device: str, library: str, threads: int | None, precision: str, probe: Probe
+) -> Backend:
+    if precision not in PRECISIONS:
+        raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+    backend = _on_device(device, library, threads, probe)
+    if precision == "float32":
+        return backend
+    is_safe = backend.library == "onnxruntime" and backend.gpu is None and is_exact_here()
+    if precision == "int8" and not is_safe:
+        raise DeviceError(
+            "int8 needs ONNX Runtime on a CPU with VNNI or on Arm; use precision auto"
+        )
+    return replace(backend, int8=is_safe)
+
+
+def _on_device(device: str, library: str, threads: int | None, probe: Probe) -> Backend:
     parsed = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(device))
     if not parsed:
         raise ValueError(f"device must be auto, cpu, cuda or cuda:N, not {device!r}")

@@ -15,7 +15,7 @@ _MOST_EVEN_PARTS = 32
 
 
 def for_cpu(outputs: Mapping[str, Value]) -> dict[str, Value]:
-    return _rewritten(outputs, {"ConvTranspose": _sub_pixel})
+    return rewritten(outputs, {"ConvTranspose": _sub_pixel})
 
 
 def for_capture(outputs: Mapping[str, Value]) -> dict[str, Value]:
@@ -24,10 +24,10 @@ def for_capture(outputs: Mapping[str, Value]) -> dict[str, Value]:
     With uneven or many parts, CUDA's Concat and Split upload a table from host memory that is
     freed before the replay (onnxruntime#32121).
     """
-    return _rewritten(outputs, {"Concat": _padded_sum, "Split": _slices})
+    return rewritten(outputs, {"Concat": _padded_sum, "Split": _slices})
 
 
-def _rewritten(outputs: Mapping[str, Value], rules: Mapping[str, _Rule]) -> dict[str, Value]:
+def rewritten(outputs: Mapping[str, Value], rules: Mapping[str, _Rule]) -> dict[str, Value]:
     replaced: dict[Value | None, Value | None] = {}
     for node in nodes_behind(outputs.values()):
         inputs = [replaced.get(value, value) for value in node.inputs]

@@ -236,6 +236,12 @@ def _add_engine(group: argparse._ActionsContainer) -> None:
     group.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
     group.add_argument("--backend", default="onnxruntime", help="onnxruntime (default) or torch")
     group.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+    group.add_argument(
+        "--precision",
+        choices=("auto", "int8", "float32"),
+        default="auto",
+        help="auto (the default) takes int8 where it is safe and faster",
+    )
 
 
 def _add_model(group: argparse._ActionsContainer) -> None:

@@ -22,7 +22,13 @@ def run(options: Namespace) -> int:
         raise ValueError(f"--size must be {_SMALLEST} or more, and --rounds 1 or more")
     check_size(options.size**2, "the image")
     restorer = common.restorer_from(options)
-    reference = Restorer(options.model, "cpu", Backend().library, threads=options.threads)
+    reference = Restorer(
+        options.model,
+        "cpu",
+        Backend().library,
+        threads=options.threads,
+        precision=restorer.precision,
+    )
     rng, side = np.random.default_rng(0), options.size // 4 * 4
     clean = _discs(side, rng)
     problems = {

@@ -16,6 +16,7 @@ from vble_models.architectures import CODECS, build, from_zoo
 from vble_models.autoencoder import NAME
 from vble_models.cases import Cases
 from vble_models.crops import training_images
+from vble_models.int8_ranges import with_int8_ranges
 from vble_models.published_training import USUAL_ALPHA, PublishedTrainer
 from vble_models.runs import check_resumable
 from vble_models.training import Trainer
@@ -27,6 +28,7 @@ from vble_rt.priors.prior import Prior
 _LAPPED = {"steps": (30_000, 0), "estimator_steps": (0, 0), "head_steps": (25_000, 1000)}
 _VAE = {"steps": (100_000, 10_000), "width": (192, None)}
 _CODEC = {**_VAE, "alpha": (USUAL_ALPHA, USUAL_ALPHA), "quality": (None, None)}
+_MEASURED_CASES = 64
 _RECIPE = ("start", "quality", "width", "alpha")
 _LEAST = {"steps": 0, "estimator_steps": 0, "head_steps": 0, "threads": 1, "seed": 0, "width": 4}
 
@@ -108,7 +110,10 @@ def _train_lapped(
         cases = Cases(prior, images, trainer.seed, options.threads)
         gains = trainer.train_head(cases, options.head_steps)
         _follow("Head", gains, options.head_steps, done, "gain {:.2f} dB")
-    export_networks(trainer.networks, options.output)
+    prior = export_networks(trainer.networks)
+    if trainer.networks.trained != {"autoencoder"}:
+        prior = with_int8_ranges(prior, images, _MEASURED_CASES)
+    prior.save(options.output)
 
 
 def _train_published(

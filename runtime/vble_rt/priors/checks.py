@@ -9,6 +9,7 @@ from vble_rt.autodiff.fragment import StoredGraph
 from vble_rt.autodiff.graph import OPSET, Value, nodes_behind, placeholder
 from vble_rt.autodiff.lowering import LOWERINGS
 from vble_rt.autodiff.rules import FORWARD_ONLY, RULES
+from vble_rt.backends.int8 import INT8_MARK, ranges_of
 from vble_rt.base.arrays import Size
 from vble_rt.priors.estimator_interface import (
     ESTIMATOR_OUTPUTS,
@@ -49,6 +50,9 @@ def check_contents(model: onnx.ModelProto) -> None:
             )
         if any(item.HasField("g") or item.HasField("t") for item in node.attribute):
             raise ValueError(f"its {node.op_type} node holds a subgraph or a tensor")
+        for item in node.metadata_props:
+            if item.key == INT8_MARK:
+                ranges_of(item.value)
 
 
 def check_agreement(graph: StoredGraph, manifest: Manifest) -> None:

@@ -74,6 +74,14 @@ class Prior:
         vars(prior).update(vars(self), manifest=replace(self.manifest, calibration=calibration))
         return prior
 
+    def marked(self, key: str, marks: Mapping[str, str]) -> Prior:
+        """With metadata on the convolutions whose weights have these names."""
+        model = copy.deepcopy(self._model)
+        for node in model.graph.node:
+            if node.op_type == "Conv" and node.input[1] in marks:
+                node.metadata_props.add(key=key, value=marks[node.input[1]])
+        return Prior(model, self.manifest)
+
     def encode(self, image: Value, rate: Value) -> dict[str, Value]:
         """The latent's `mean` and, from a VAE, its `width`."""
         names = {"mean": "encoded", "width": "encoded_width"}

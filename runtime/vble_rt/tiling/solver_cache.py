@@ -26,12 +26,14 @@ class SolverKey(NamedTuple):
 class SolverCache:
     """Safe to share between threads. A pickled one chooses its device again, where it arrives."""
 
-    def __init__(self, prior: Prior, device: str, library: str, threads: int | None) -> None:
-        self._arguments = prior, device, library, threads
+    def __init__(
+        self, prior: Prior, device: str, library: str, threads: int | None, precision: str
+    ) -> None:
+        self._arguments = prior, device, library, threads, precision
         # Restorers with different calibrations share this cache, so theirs come in `Settings`.
         self.prior = prior.recalibrated(Calibration())
         self.backend = choose_backend(
-            device, library, threads, functools.partial(probe_steps, prior)
+            device, library, threads, precision, functools.partial(probe_steps, prior)
         )
         self.clear()
 
