@@ -1,0 +1,1 @@
+"""Estimating a blur kernel from the image, and checking one that is given."""
