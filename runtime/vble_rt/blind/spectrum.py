@@ -16,7 +16,8 @@ from vble_rt.base.arrays import Array, Floats, Mask
 from vble_rt.blind.periodic import frequencies, offsets, power, transfer
 
 SMALLEST_SIDE = 32
-_MOST_SEGMENTS, _MOST_PIXELS = 49, 300_000
+_MOST_SEGMENTS, _MOST_PIXELS, _MOST_BANDS = 49, 300_000, 8
+_FEWEST_CLIPPED = 8  # values at the maximum
 _MOST_FREQUENCIES = 1500
 _STEPS, _CONVERGED = 14, 1e-4
 # The scene's log power: a level, a power law, a softness, and three terms for direction.
@@ -85,8 +86,16 @@ class Periodogram:
             np.s_[:, top : top + side + 1, left : left + side + 1]
             for top, left in itertools.product(*starts)
         ]
-        segments = [planes[at].mean(0, np.float64) for at in places if usable[at].all()]
-        return Periodogram(np.stack(segments)) if segments else None
+        places = [at for at in places if usable[at].all()]
+        bands = np.s_[:: -(-len(planes) // _MOST_BANDS)]
+        segments = np.array([planes[at][bands] for at in places], np.float64)
+        if not len(segments):
+            return None
+        # Clipping fills in the kernel's zeros, as a wrong kernel would.
+        is_unclipped = (segments == segments.max()).sum((1, 2, 3)) < _FEWEST_CLIPPED
+        if is_unclipped.mean() > 0.25:
+            segments = segments[is_unclipped]
+        return Periodogram(segments.mean(1))
 
     def fit(self, kernel: Floats, like: Fit | None = None) -> Fit:
         """The likeliest smooth spectra of the scene and the noise, with no leak.

@@ -37,6 +37,10 @@ def given_kernel(blur: ArrayLike | str) -> tuple[Floats, list[str]]:
     return blur_kernel(psf), notes
 
 
+def is_auto(blur: Blur) -> bool:
+    return isinstance(blur, str) and blur == "auto"
+
+
 def is_spec(text: str) -> bool:
     return text.partition(":")[0] in _SHAPES
 
@@ -58,6 +62,17 @@ def band_kernels(
     given = [(None, []) if kernel is None else given_kernel(kernel) for kernel in kernels]
     notes = dict.fromkeys(note for _, notes in given for note in notes)
     return [kernel for kernel, _ in given], tuple(notes)
+
+
+def stacked(kernels: Sequence[Floats | None]) -> Floats:
+    """C×H×W, with each kernel's origin at the common one. None is no blur."""
+    arrays = [np.ones((1, 1)) if kernel is None else kernel for kernel in kernels]
+    sides = np.max([array.shape for array in arrays], 0)
+    stack = np.zeros((len(arrays), *sides))
+    for plane, array in zip(stack, arrays, strict=True):
+        top, left = sides // 2 - np.array(array.shape) // 2
+        plane[top : top + array.shape[0], left : left + array.shape[1]] = array
+    return stack
 
 
 def reduction_taps(reduction: str, scale: int) -> Floats:
@@ -92,6 +107,8 @@ def _real_plane(blur: ArrayLike) -> Floats:
 
 
 def _from_spec(spec: str) -> Floats:
+    if is_auto(spec):
+        raise ValueError('blur "auto" is one kernel for all channels, and only for restoring')
     name, _, listed = spec.partition(":")
     try:
         shape, count = _SHAPES[name]

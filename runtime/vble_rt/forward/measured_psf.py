@@ -84,11 +84,14 @@ def _background(psf: Floats) -> tuple[float, float]:
         return float(level) * bool(is_offset), 0.0
 
     # A kernel's tails are smooth or, if they ripple, symmetric or never far from zero. Noise is
-    # rough, and lies on an offset, reaches zero or comes in whole counts.
+    # rough and everywhere, and lies on an offset, reaches zero or comes in whole counts.
     bends = np.abs(ndimage.correlate1d(psf, [1, -2, 1], mode="mirror"))[rim]
     is_rough = np.percentile(bends, 68) / np.sqrt(6) > 0.4 * spread
     is_from_camera = level > 3 * spread or low <= 0 or not (psf % 1).any()
-    if not (is_rough and is_from_camera) or _is_symmetric(psf, 0.1 * spread):
+    ends = [(slice(side // 4), slice(-(side // 4), None)) for side in psf.shape[-2:]]
+    corners = [psf[..., rows, columns] for rows in ends[0] for columns in ends[1]]
+    is_everywhere = all(np.count_nonzero(corner) > corner.size / 5 for corner in corners)
+    if not (is_rough and is_from_camera and is_everywhere) or _is_symmetric(psf, 0.1 * spread):
         return 0.0, 0.0
     return float(level), float(spread)
 

@@ -1,0 +1,58 @@
+"""Checking a given kernel against the image's spectrum."""
+
+import numpy as np
+
+from vble_rt.base.arrays import Array, Floats, Mask
+from vble_rt.blind.doubt import Doubt
+from vble_rt.blind.findings import Findings
+from vble_rt.blind.spectrum import Fit, Periodogram, segment_side
+from vble_rt.blind.support import spread, stretched
+
+_PROBES = (0.87, 1.2)
+_ZOOMS = np.geomspace(1 / 1.5, 1.5, 21)
+_RELUCTANCE = 4e-3  # nats a frequency, for a zoom of e
+_FAINTEST = 0.6  # pixels of standard deviation; a smaller blur can do no harm
+_SLACK = 0.1  # of the kernel's standard deviation
+
+
+def checked(kernel: Floats, planes: Array, known: Mask) -> Findings:
+    """The kernel as it is, unless the CHW image clearly shows that it has another size."""
+    width = float(spread(kernel)[1])
+    side = min(segment_side(width), *planes.shape[1:])
+    if not _FAINTEST < width < side / 8 or not (spectrum := Periodogram.of(planes, known, side)):
+        return Findings(kernel)
+    exact = spectrum.fit(kernel)
+    fit = min(exact, spectrum.fit(kernel, exact), key=lambda fit: fit.surprise)
+    findings = Findings(kernel)
+    if _is_symmetric(kernel) and (resized := _resized(kernel, spectrum, fit)):
+        zoom, fit = resized
+        kernel = stretched(kernel, zoom)
+        note = (
+            f"the image contradicts the kernel, which was made {abs(zoom - 1):.0%} "
+            f"{'wider' if zoom > 1 else 'narrower'} to fit it"
+        )
+        return Findings(kernel, Doubt(fit.unexplained, _SLACK * width), (note,))
+    if exact.surprise - fit.surprise > spectrum.doubt(fit):
+        return findings._replace(doubt=Doubt(fit.unexplained))
+    return findings
+
+
+def _is_symmetric(kernel: Floats) -> bool:
+    """Such a kernel is a lens's or a model's, whose shape is better known than its size."""
+    odd = kernel[1 - kernel.shape[0] % 2 :, 1 - kernel.shape[1] % 2 :]
+    return any(np.abs(taps - np.flip(taps)).sum() < 0.2 for taps in (kernel, odd))
+
+
+def _resized(kernel: Floats, spectrum: Periodogram, given: Fit) -> tuple[float, Fit] | None:
+    def gain(fit: Fit) -> float:
+        return (given.surprise - fit.surprise) / spectrum.doubt(fit)
+
+    if all(gain(spectrum.fit(stretched(kernel, zoom), given)) < 0.5 for zoom in _PROBES):
+        return None
+    fits = []
+    for zoom in _ZOOMS.tolist():
+        other = stretched(kernel, zoom)
+        fits.append((zoom, spectrum.fit(other, spectrum.fit(other))))
+    # A soft scene looks like a wider Gaussian, so many narrower kernels may fit equally well.
+    zoom, fit = min(fits, key=lambda pair: pair[1].surprise + _RELUCTANCE * abs(np.log(pair[0])))
+    return (zoom, fit) if gain(fit) > 1 and not np.isclose(zoom, 1) else None
