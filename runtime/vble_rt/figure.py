@@ -1,7 +1,7 @@
 """A picture of the input, the restoration and its uncertainty."""
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from vble_rt.base.arrays import Array, Floats, unmasked
 
@@ -16,8 +16,13 @@ def thumbnail(pixels: Array) -> Array:
     return unmasked(pixels[::stride, ::stride]).copy()
 
 
-def draw_figure(observed: Array, image: Floats, std: Floats) -> Image.Image:
-    """Three panels from H×W×C arrays, and a colour bar in the data's units."""
+def draw_figure(
+    observed: Array, image: Floats, std: Floats, kernels: Floats | None = None
+) -> Image.Image:
+    """Three panels from H×W×C arrays, and a colour bar in the data's units.
+
+    The mean of the C×H×W `kernels` is set into the input's corner.
+    """
     observed, image, std = map(thumbnail, (observed, image, std))
     zoom = np.clip(max(image.shape[:2]), *_PANEL_SIDES) / max(image.shape[:2])
     height, width = (max(round(side * zoom), 1) for side in image.shape[:2])
@@ -39,11 +44,22 @@ def draw_figure(observed: Array, image: Floats, std: Floats) -> Image.Image:
     for index, (title, panel) in enumerate(panels.items()):
         figure.paste(panel.resize((width, height), resampling), (_GAP + index * column, _TITLE))
         pen.text((_GAP + index * column, 5), title, "black", font)
+    if kernels is not None and (side := min(width, height) // 4):
+        inset = _kernel_inset(kernels.mean(0), side)
+        figure.paste(inset, (_GAP + width - inset.width, _TITLE + height - inset.height))
     left = _GAP + 3 * column
     figure.paste(_heat(np.linspace(1, 0, bar_height)[:, None].repeat(_BAR, 1)), (left, _TITLE))
     pen.text((left + _BAR + 4, _TITLE), f"{widest:.3g}", "black", font, "lt")
     pen.text((left + _BAR + 4, _TITLE + bar_height), "0", "black", font, "lb")
     return figure
+
+
+def _kernel_inset(kernel: Floats, side: int) -> Image.Image:
+    # The square root brings out the faint parts of a path.
+    shown = _shown(np.sqrt(np.pad(kernel, 1).clip(0))[..., None], 0, np.sqrt(kernel.max()))
+    fits = max(shown.size) <= side
+    resampling = Image.Resampling.NEAREST if fits else Image.Resampling.BOX
+    return ImageOps.expand(ImageOps.pad(shown, (side, side), resampling), 1, "white")
 
 
 def _shown(pixels: Array, low: float, high: float) -> Image.Image:

@@ -13,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vble_rt.blind.doubt import Doubt
+from vble_rt.blind.settling import settled
 from vble_rt.figure import thumbnail
-from vble_rt.forward.kernels import Blur
+from vble_rt.forward.kernels import Blur, is_auto
 from vble_rt.forward.noise import ShotNoise, of_channels
 from vble_rt.observation.capture import Capture
 from vble_rt.observation.channels import Group
@@ -106,7 +108,7 @@ class Restorer:
         Args:
             y: H×W or H×W×C, of any real type. NaN marks a missing value.
             blur: A 2-D kernel on the output's grid, or "gaussian:SIGMA", "disk:RADIUS" or
-                "motion:LENGTH,ANGLE"; or a list with one for each channel.
+                "motion:LENGTH,ANGLE"; or a list with one for each channel. "auto" estimates it.
             scale: How many times larger the output is.
             known: A boolean mask, H×W or of `y`'s shape, true where `y` was observed.
             noise: The standard deviation in `y`'s units: one, one for each channel, or a map.
@@ -139,6 +141,9 @@ class Restorer:
         capture = Capture.of(
             y, channel_axis, blur, scale, boundary, reduction, known, noise, data_range
         )
+        doubt = Doubt()
+        if is_auto(blur) or not preset:
+            capture, doubt = settled(capture, is_auto(blur))
         groups = capture.groups(colour, prior_is_rgb=self.prior.manifest.channels == 3)
 
         # Only float64 holds a small signal on a large offset.
@@ -147,7 +152,9 @@ class Restorer:
         fits = []
         for index, group in enumerate(groups):
             report = functools.partial(_report_part, progress, index, len(groups))
-            fits.append(self._fill(mosaic, capture, group, request, (seed, 3, index), report))
+            fits.append(
+                self._fill(mosaic, capture, doubt, group, request, (seed, 3, index), report)
+            )
 
         layout = capture.layout
         return Result(
@@ -157,12 +164,14 @@ class Restorer:
             functools.partial(mosaic.deviation, seed),
             layout,
             thumbnail(np.moveaxis(capture.planes, 0, -1)),
+            capture.kernel,
         )
 
     def _fill(
         self,
         mosaic: Mosaic,
         capture: Capture,
+        doubt: Doubt,
         group: Group,
         request: Request,
         seed: tuple[int, ...],
@@ -173,8 +182,10 @@ class Restorer:
         observation = capture.observation(
             source, functools.partial(survey_noise, self._engine.solvers)
         )
-        settings = Settings.choose(observation, self.prior.manifest, request)
-        residual = self._engine.fill(mosaic, target, observation, settings, seed, progress)
+        doubted = doubt.in_noise(observation)
+        settings = Settings.choose(doubted, self.prior.manifest, request)
+        residual = self._engine.fill(mosaic, target, doubted, settings, seed, progress)
+        doubt.widen(mosaic.std[target], mosaic.image[target])
         if settings.finish and observation.is_exact:
             # To the last bit, which the trip through the 0-1 scale does not keep.
             observed_sites = mosaic.image[target, :: capture.scale, :: capture.scale]

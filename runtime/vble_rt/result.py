@@ -59,6 +59,8 @@ class Result:
     _layout: Layout = field(repr=False)
     _thumbnail: Array = field(repr=False)
     """Of the input, H×W×C."""
+    kernel: Floats | None = field(default=None, repr=False)
+    """The kernel used, which `blur` takes back. Several lie along the image's channel axis."""
 
     def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
         """Per value, the bounds that hold the truth with probability `level`."""
@@ -79,10 +81,17 @@ class Result:
         """`samples(index + 1)[index]`, without the memory for the others."""
         return np.asarray(self.image + self._layout.from_planes(self._deviation(index)))
 
+    @property
+    def kernel_planes(self) -> Floats | None:
+        """`kernel` as C×H×W."""
+        if self.kernel is None:
+            return None
+        return self.kernel[None] if self.kernel.ndim == 2 else self._layout.to_planes(self.kernel)
+
     def figure(self) -> Image.Image:
-        """The input, the image and the standard deviation side by side."""
+        """The input with its kernel, the image and the standard deviation side by side."""
         image, std = (np.moveaxis(self._layout.to_planes(a), 0, -1) for a in (self.image, self.std))
-        return draw_figure(self._thumbnail, image, std)
+        return draw_figure(self._thumbnail, image, std, self.kernel_planes)
 
     def _repr_png_(self) -> bytes:
         """How a notebook shows a result."""

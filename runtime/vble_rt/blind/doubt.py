@@ -23,7 +23,9 @@ class Doubt(NamedTuple):
     def in_noise(self, observation: Observation) -> Observation:
         if not self.noise:
             return observation
-        return replace(observation, noise=_AtLeast(observation.noise, self.noise / observation.span))
+        return replace(
+            observation, noise=_AtLeast(observation.noise, self.noise / observation.span)
+        )
 
     def widen(self, std: Floats, image: Floats) -> None:
         """Add to the CHW `std`, in place, what `slack` does to `image`."""

@@ -114,7 +114,9 @@ class _Posterior:
         mean, variance = self._moments()
         predicted, passed = self._blur * mean, power(self._blur)
         unsure = passed * variance * self._count
-        slope = (unsure - ((self._observed - predicted) * predicted.conj()).real.sum(0)) / self._noise
+        slope = (
+            unsure - ((self._observed - predicted) * predicted.conj()).real.sum(0)
+        ) / self._noise
         curvature = (power(predicted).sum(0) + unsure) / (self._noise + passed * self._prior())
         slope[0, 0] = curvature[0, 0] = 0
         factor = math.exp(np.clip(-2 * slope.sum() / curvature.sum(), -0.4, 0.4))

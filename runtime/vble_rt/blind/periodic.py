@@ -37,7 +37,9 @@ def fast_size(sides: Array) -> Size:
 
 def frequencies(size: Size) -> tuple[Floats, Floats]:
     """Of `rfft2`, in cycles per pixel, as a column and a row."""
-    return fft.fftfreq(size[0]).astype(np.float32)[:, None], fft.rfftfreq(size[1]).astype(np.float32)
+    return fft.fftfreq(size[0]).astype(np.float32)[:, None], fft.rfftfreq(size[1]).astype(
+        np.float32
+    )
 
 
 def power(spectrum: Array) -> Floats:

@@ -68,7 +68,6 @@ class Search:
             return best
         shapes = [likeliest_disk(spectrum, self._longest), *shapes_like(best, spectrum)]
         scores = self._scores([best, *shapes], 0)
-        self.debug = best, shapes, scores.copy()
         scores[0] += _OVERFIT
         return [best, *shapes][int(np.argmin(scores))]
 
@@ -82,7 +81,9 @@ class Search:
         variants = [
             self._descend(self._on_level(best, 2, 5), _Route(_HEATS + 2, refined_from=4), _HEATS),
             self._descend(self._on_level(best[::-1, ::-1], 1), _Route(_HEATS + 1), _HEATS),
-            self._descend(self._on_level(pruned(best, 0.25), 0), _Route(_HEATS, _FEW_EDGES), _HEATS),
+            self._descend(
+                self._on_level(pruned(best, 0.25), 0), _Route(_HEATS, _FEW_EDGES), _HEATS
+            ),
         ]
         return self._ranked(kernels[:_FINALISTS] + variants, _HEATS)
 

@@ -126,7 +126,9 @@ class Periodogram:
             values = start + step
             values[_BOUNDED] = values[_BOUNDED].clip(0)
             scene = np.exp((values[:_NOISE] @ self._terms).clip(-60, 30))
-            noise = self._laplacian * np.exp(values[_NOISE] + values[_NOISE_COLOUR] * self._fall / 8)
+            noise = self._laplacian * np.exp(
+                values[_NOISE] + values[_NOISE_COLOUR] * self._fall / 8
+            )
             leak = scene * np.exp(values[_LEAK])
             signal = scene * passed + leak
             expected = signal + noise
@@ -142,7 +144,9 @@ class Periodogram:
             gained, best = best.surprise - surprise, Fit(surprise, unexplained, values)
             if gained < _CONVERGED:
                 break
-            slopes = np.vstack([self._terms * signal, noise, noise * self._fall / 8, leak]) / expected
+            slopes = (
+                np.vstack([self._terms * signal, noise, noise * self._fall / 8, leak]) / expected
+            )
             information = slopes @ slopes.T / len(ratio) + _STIFFNESS
             score = slopes @ (ratio - 1) / len(ratio) - strayed
             for bounded in _BOUNDED:

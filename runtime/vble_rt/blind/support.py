@@ -52,7 +52,9 @@ def centred(kernel: Floats, zoom: float = 1.0) -> Floats:
     size = fast_size(2 * np.array(shape))
     down, right = (zoom * along for along in frequencies(size))
     rows, columns = (np.arange(side) - at for side, at in zip(kernel.shape, centre, strict=True))
-    wanted = np.exp(-2j * np.pi * down * rows) @ kernel @ np.exp(-2j * np.pi * np.outer(columns, right))
+    wanted = (
+        np.exp(-2j * np.pi * down * rows) @ kernel @ np.exp(-2j * np.pi * np.outer(columns, right))
+    )
     # An image has most of its power at low frequencies, so those must match best.
     weights = (np.maximum(abs(down), right) <= 0.5) / (0.003 + down**2 + right**2)
     slope = taps(weights * (transfer(start, size) - wanted), size, start.shape)
@@ -63,7 +65,9 @@ def centred(kernel: Floats, zoom: float = 1.0) -> Floats:
 def stretched(kernel: Floats, zoom: float) -> Floats:
     """A smooth kernel, `zoom` times as large about its origin."""
     places = [offsets(math.ceil(side * zoom) | 1) / zoom + side // 2 for side in kernel.shape]
-    values = ndimage.map_coordinates(kernel, np.meshgrid(*places, indexing="ij"), mode="grid-constant")
+    values = ndimage.map_coordinates(
+        kernel, np.meshgrid(*places, indexing="ij"), mode="grid-constant"
+    )
     return _normalised(values)
 
 

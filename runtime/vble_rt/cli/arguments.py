@@ -72,6 +72,12 @@ def argument_parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="input, result and uncertainty; of the first page, with bands other than RGB averaged",
     )
+    extras.add_argument(
+        "--save-kernel",
+        type=Path,
+        metavar="FILE",
+        help="the kernel used, which --blur takes back; of the first page: .npy, .tif or .png",
+    )
     extras.add_argument("--report", type=Path, metavar="FILE", help="noise, steps and fit, as JSON")
 
     degrade = verb("degrade", "make a test case from a clean image", "the degraded image")
@@ -184,7 +190,8 @@ def _add_problem(command: argparse.ArgumentParser, noise: str) -> None:
         "--blur",
         metavar="FILE|SPEC",
         help="a kernel file, gaussian:SIGMA, disk:RADIUS or motion:LENGTH,ANGLE; SPEC/SPEC/SPEC "
-        "or a file of several kernels gives each channel its own",
+        "or a file of several kernels gives each channel its own"
+        + ("; auto estimates it" if noise == "auto" else ""),
     )
     group.add_argument("--scale", type=int, default=1, metavar="N", help="the reduction factor")
     group.add_argument(

@@ -14,6 +14,7 @@ _EXTRAS: dict[str, tuple[str, ...] | None] = {
     "std": ARRAY_SUFFIXES,
     "figure": (".png", ".jpg", ".jpeg"),
     "report": None,
+    "save_kernel": (".npy", ".tif", ".tiff", ".png"),
 }
 """The options that name one more output, and the suffixes that each allows."""
 

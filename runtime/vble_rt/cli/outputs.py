@@ -15,7 +15,7 @@ from vble_rt.cli import common
 from vble_rt.cli.jobs import Job
 from vble_rt.cli.pages import Piece
 from vble_rt.figure import draw_figure
-from vble_rt.files import Picture, PictureWriter
+from vble_rt.files import Picture, PictureWriter, write_kernel
 from vble_rt.result import Result
 
 
@@ -45,9 +45,13 @@ class Outputs:
             self._put(job.extras["std"], piece, std)
         if "figure" in job.extras and 0 in piece.indices:
             observed = piece.in_file_units(piece.observed)
-            panels = (piece.pages_of(array)[0] for array in (observed, image, std))
+            observed, image, std = (piece.pages_of(a)[0] for a in (observed, image, std))
             with self._extra("figure") as file:
-                draw_figure(*panels).save(file)
+                draw_figure(observed, image, std, result.kernel_planes).save(file)
+        if "save_kernel" in job.extras and 0 in piece.indices:
+            kernels = result.kernel_planes
+            with self._extra("save_kernel") as file:
+                write_kernel(file, np.ones((1, 1, 1)) if kernels is None else kernels)
         if "report" in job.extras:
             self._reports.append(asdict(result.report))
             if piece.raw and (sensor := piece.raw.sensor):  # in counts

@@ -16,7 +16,7 @@ from vble_rt.files.images import (
     refuse_raw,
     write_picture,
 )
-from vble_rt.files.maps import read_kernel, read_levels
+from vble_rt.files.maps import read_kernel, read_levels, write_kernel
 from vble_rt.files.masks import read_mask
 from vble_rt.files.picture import Picture
 
@@ -39,5 +39,6 @@ __all__ = [
     "refuse_raw",
     "split_part",
     "suffix_of",
+    "write_kernel",
     "write_picture",
 ]

@@ -6,8 +6,9 @@ import numpy as np
 
 from vble_rt.base.arrays import Array
 from vble_rt.files.guards import reading
-from vble_rt.files.images import read_picture
+from vble_rt.files.images import read_picture, write_picture
 from vble_rt.files.npy import read_array
+from vble_rt.files.picture import Picture
 from vble_rt.files.tables import TEXT_SUFFIXES, read_table
 
 _LOSSY_TINT = 0.04  # of the peak: what compression may add to one channel of a grey image
@@ -18,6 +19,14 @@ def read_kernel(path: Path) -> Array:
     if (numbers := read_numbers(path)) is not None:
         return numbers
     return _distinct_bands(path).astype(float)
+
+
+def write_kernel(path: Path, kernels: Array) -> None:
+    """C×H×W `kernels` as pages. A PNG has 16 bits, with the peak white."""
+    pages = kernels[..., None].astype(np.float32)
+    kind = np.uint16 if path.suffix.lower() == ".png" else np.float32
+    like = Picture(np.zeros(pages.shape, kind), channel_axis=None)
+    write_picture(path, pages * (65535 / pages.max() if kind is np.uint16 else 1), like)
 
 
 def read_levels(path: Path) -> Array:

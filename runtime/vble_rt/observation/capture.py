@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vble_rt.base.arrays import Array, Mask
+from vble_rt.base.arrays import Array, Floats, Mask
 from vble_rt.base.layout import Layout, check_size
-from vble_rt.forward.kernels import Blur, band_kernels
+from vble_rt.forward.kernels import Blur, band_kernels, blur_kernel, is_auto, stacked
 from vble_rt.forward.noise import StatedNoise, of_channels, parse_noise
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.channels import Group, group_channels
@@ -25,12 +26,15 @@ class Capture:
     planes: Array
     """CHW."""
     known: Mask
+    kernels: Sequence[Floats | None]
+    """One for all bands, or one for each. None until an estimate is made."""
     operators: list[Operator]
-    """One for all bands, or one for each."""
+    """One for each kernel."""
+    boundary: str
+    reduction: str
     noise: StatedNoise
     limits: tuple[float, float] | None
     """Black and white, if the user gave them."""
-    is_decimated: bool
     notes: tuple[str, ...] = ()
     """What was done to the input, for `Report.notes`."""
 
@@ -50,7 +54,9 @@ class Capture:
         limits = checked_range(data_range)
         observed = np.asarray(y)
         layout = Layout.of(observed, channel_axis)
-        kernels, notes = band_kernels(blur, layout.channels, layout.channel_axis)
+        kernels, notes = band_kernels(
+            None if is_auto(blur) else blur, layout.channels, layout.channel_axis
+        )
         operators = [Operator.of(kernel, scale, boundary, reduction) for kernel in kernels]
         noise_model = parse_noise(noise, layout)
         planes = layout.to_planes(observed)
@@ -60,10 +66,33 @@ class Capture:
             known_planes &= ~layout.to_planes(np.broadcast_to(y.mask, y.shape))
         if known_planes.all():
             known_planes = np.broadcast_to(True, planes.shape)  # takes no memory
-        is_decimated = reduction == "decimate" and scale > 1
         return Capture(
-            layout, planes, known_planes, operators, noise_model, limits, is_decimated, notes
+            layout,
+            planes,
+            known_planes,
+            kernels,
+            operators,
+            boundary,
+            reduction,
+            noise_model,
+            limits,
+            notes,
         )
+
+    def with_kernel(self, kernel: Floats) -> Capture:
+        operator = Operator.of(kernel, self.scale, self.boundary, self.reduction)
+        return replace(self, kernels=[blur_kernel(kernel)], operators=[operator])
+
+    @property
+    def kernel(self) -> Floats | None:
+        """As `Result.kernel`."""
+        if len(self.kernels) == 1:
+            return self.kernels[0]
+        return self.layout.from_planes(stacked(self.kernels))
+
+    @property
+    def is_decimated(self) -> bool:
+        return self.reduction == "decimate" and self.scale > 1
 
     @property
     def scale(self) -> int:
