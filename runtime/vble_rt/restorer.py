@@ -185,6 +185,7 @@ class Restorer:
         doubted = doubt.in_noise(observation)
         settings = Settings.choose(doubted, self.prior.manifest, request)
         residual = self._engine.fill(mosaic, target, doubted, settings, seed, progress)
+        residual = doubt.reported(residual, observation)
         doubt.widen(mosaic.std[target], mosaic.image[target])
         if settings.finish and observation.is_exact:
             # To the last bit, which the trip through the 0-1 scale does not keep.

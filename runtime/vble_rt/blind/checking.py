@@ -12,7 +12,8 @@ _PROBES = (0.87, 1.2)
 _ZOOMS = np.geomspace(1 / 1.5, 1.5, 21)
 _RELUCTANCE = 4e-3  # nats a frequency, for a zoom of e
 _FAINTEST = 0.6  # pixels of standard deviation; a smaller blur can do no harm
-_SLACK = 0.1  # of the kernel's standard deviation
+_SLACK, _GROSS_SLACK = 0.1, 0.5  # of the kernel's standard deviation
+_GROSS = 1.0  # of the image's contrast between neighbours
 
 
 def checked(kernel: Floats, planes: Array, known: Mask) -> Findings:
@@ -23,7 +24,6 @@ def checked(kernel: Floats, planes: Array, known: Mask) -> Findings:
         return Findings(kernel)
     exact = spectrum.fit(kernel)
     fit = min(exact, spectrum.fit(kernel, exact), key=lambda fit: fit.surprise)
-    findings = Findings(kernel)
     if _is_symmetric(kernel) and (resized := _resized(kernel, spectrum, fit)):
         zoom, fit = resized
         kernel = stretched(kernel, zoom)
@@ -33,8 +33,12 @@ def checked(kernel: Floats, planes: Array, known: Mask) -> Findings:
         )
         return Findings(kernel, Doubt(fit.unexplained, _SLACK * width), (note,))
     if exact.surprise - fit.surprise > spectrum.doubt(fit):
-        return findings._replace(doubt=Doubt(fit.unexplained))
-    return findings
+        doubt = Doubt(fit.unexplained, is_the_users=True)
+        if fit.unexplained < _GROSS * spectrum.contrast:
+            return Findings(kernel, doubt)
+        note = 'the image contradicts the kernel, so the result is mild; blur "auto" may do better'
+        return Findings(kernel, doubt._replace(slack=_GROSS_SLACK * width), (note,))
+    return Findings(kernel)
 
 
 def _is_symmetric(kernel: Floats) -> bool:

@@ -12,6 +12,7 @@ from vble_rt.forward.noise import Noise, NoiseModel, PlaneMap
 from vble_rt.observation.observation import Observation
 
 _ROWS = 64
+_FAINT_NOISE = 1 / 255
 
 
 class Doubt(NamedTuple):
@@ -19,6 +20,8 @@ class Doubt(NamedTuple):
     """The least noise to assume, in the user's units: what the kernel leaves unexplained."""
     slack: float = 0.0
     """By how many output pixels the kernel may misplace an edge."""
+    is_the_users: bool = False
+    """Whether the kernel in doubt is as the user gave it."""
 
     def in_noise(self, observation: Observation) -> Observation:
         if not self.noise:
@@ -26,6 +29,13 @@ class Doubt(NamedTuple):
         return replace(
             observation, noise=_AtLeast(observation.noise, self.noise / observation.span)
         )
+
+    def reported(self, residual: float, observation: Observation) -> float:
+        """The user's own kernel is held to the noise alone, so that a wrong one still shows."""
+        if not self.is_the_users:
+            return residual
+        noise = max(observation.noise.typical, _FAINT_NOISE)
+        return residual * max(self.noise / observation.span / noise, 1)
 
     def widen(self, std: Floats, image: Floats) -> None:
         """Add to the CHW `std`, in place, what `slack` does to `image`."""

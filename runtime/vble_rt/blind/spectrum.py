@@ -51,8 +51,8 @@ class Periodogram:
         self._size, self._count = (side, side), len(segments)
         hann = np.hanning(side + 2)[1:-1].astype(np.float32)
         differences = np.stack([np.diff(segments, axis=1)[..., 1:], np.diff(segments)[:, 1:]])
-        self._unit = float(np.sqrt(np.mean(differences**2))) or 1.0
-        tapered = (differences / self._unit).astype(np.float32) * np.outer(hann, hann)
+        self.contrast = float(np.sqrt(np.mean(differences**2))) or 1.0
+        tapered = (differences / self.contrast).astype(np.float32) * np.outer(hann, hann)
         measured = power(fft.rfft2(tapered)).sum(0).mean(0) / np.sum(hann**2) ** 2
         # The taper blurs the spectrum, so the model's is blurred alike.
         lags = np.correlate(hann, hann, "full")[side - 1 + offsets(side)] / np.sum(hann**2)
@@ -140,7 +140,7 @@ class Periodogram:
                 continue
             amplified = passed * (scene / expected) ** 2
             weights = amplified / self._laplacian / amplified.sum()
-            unexplained = self._unit * float(weights @ (leak + noise)) ** 0.5
+            unexplained = self.contrast * float(weights @ (leak + noise)) ** 0.5
             gained, best = best.surprise - surprise, Fit(surprise, unexplained, values)
             if gained < _CONVERGED:
                 break
