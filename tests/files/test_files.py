@@ -193,9 +193,20 @@ def test_masks_from_text(tmp_path, text, encoding):
     assert read_mask(tmp_path / "m.txt").tolist() == [[False, True], [True, True]]
 
 
-def test_column_numbers_are_not_part_of_a_kernel(tmp_path):
-    (tmp_path / "k.csv").write_text("0,1,2\n0.1,0.2,0.1\n0.1,0.4,0.1\n")
-    with pytest.raises(ValueError, match="without a header"):
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("0,1,2\n0.1,0.2,0.1\n0.1,0.4,0.1\n", "without a header"),
+        ("1,2,3,4,5\n0,40,90,40,0\n", "without a header"),
+        ("0,0.1\n1,0.8\n2,0.1\n", "without an index"),
+        ("12\t1,250\n7\t900\n", "1,250 may mark thousands"),
+        ("# psf\n1,2\n\n3,n/a\n", "line 4 has 'n/a'"),
+        ("1,2\n3\n", "line 2 has 1 numbers"),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_the_place(tmp_path, text, cause):
+    (tmp_path / "k.csv").write_text(text)
+    with pytest.raises(ValueError, match=cause):
         read_kernel(tmp_path / "k.csv")
 
 

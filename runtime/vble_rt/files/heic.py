@@ -12,7 +12,10 @@ from vble_rt.files.picture import Picture, split_alpha
 
 def read(source: Source) -> Picture:
     """The primary image, which libheif has turned upright. 10 and 12 bits are scaled to 16."""
-    file = pillow_heif.open_heif(source.path, convert_hdr_to_8bit=False)
+    try:
+        file = pillow_heif.open_heif(source.path, convert_hdr_to_8bit=False)
+    except (ValueError, EOFError, SyntaxError) as error:
+        raise ValueError(f"it is damaged, or an unsupported kind of HEIC ({error})") from None
     image: Any = file[file.primary_index]
     width, height = image.size
     check_claim(1, height, width, 4, 2)
