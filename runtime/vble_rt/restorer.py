@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vble_rt.base.arrays import Array, Floats
+from vble_rt.base.labels import Labels
 from vble_rt.blind.doubt import Doubt
 from vble_rt.blind.settling import settled
 from vble_rt.figure import thumbnail
@@ -106,7 +108,8 @@ class Restorer:
         """Restore `y = keep(reduce(blur(x))) + noise`.
 
         Args:
-            y: H×W or H×W×C, of any real type. NaN marks a missing value.
+            y: H×W or H×W×C, of any real type. NaN marks a missing value. An xarray.DataArray
+                gives a result of DataArrays.
             blur: A 2-D kernel on the output's grid, or "gaussian:SIGMA", "disk:RADIUS" or
                 "motion:LENGTH,ANGLE"; or a list with one for each channel. "auto" estimates it.
             scale: How many times larger the output is.
@@ -138,6 +141,11 @@ class Restorer:
         if method == "joint" and "side" not in self.prior.graph.outputs:
             raise ValueError('the method "joint" needs a prior with a hyperprior, unlike this one')
         _check_whole("seed", seed, 0)
+        labelled: Callable[[Array], Floats] = np.asarray
+        if labels := Labels.of(y):
+            y, known, noise = labels.values(y), labels.aligned(known), labels.aligned(noise)
+            channel_axis = labels.channel_axis(channel_axis)
+            labelled = functools.partial(labels.attached, is_decimated=reduction == "decimate")
         capture = Capture.of(
             y, channel_axis, blur, scale, boundary, reduction, known, noise, data_range
         )
@@ -158,13 +166,14 @@ class Restorer:
 
         layout = capture.layout
         return Result(
-            layout.from_planes(mosaic.image),
-            layout.from_planes(mosaic.std),
+            labelled(layout.from_planes(mosaic.image)),
+            labelled(layout.from_planes(mosaic.std)),
             self._report(fits, started, capture.notes),
             functools.partial(mosaic.deviation, seed),
             layout,
             thumbnail(np.moveaxis(capture.planes, 0, -1)),
             capture.kernel,
+            labelled,
         )
 
     def _fill(

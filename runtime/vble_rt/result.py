@@ -61,6 +61,8 @@ class Result:
     """Of the input, H×W×C."""
     kernel: Floats | None = field(default=None, repr=False)
     """The kernel used, which `blur` takes back. Several lie along the image's channel axis."""
+    _labelled: Callable[[Array], Floats] = field(default=np.asarray, repr=False)
+    """Gives an array the coordinates of an input that was a DataArray."""
 
     def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
         """Per value, the bounds that hold the truth with probability `level`."""
@@ -75,11 +77,13 @@ class Result:
         samples = np.empty((count, *self.image.shape), self.image.dtype)
         for index in range(count):
             samples[index] = self.sample(index)
-        return samples
+        return self._labelled(samples)
 
     def sample(self, index: int) -> Floats:
         """`samples(index + 1)[index]`, without the memory for the others."""
-        return np.asarray(self.image + self._layout.from_planes(self._deviation(index)))
+        return self._labelled(
+            np.asarray(self.image) + self._layout.from_planes(self._deviation(index))
+        )
 
     @property
     def kernel_planes(self) -> Floats | None:

@@ -43,6 +43,7 @@ class Layout:
         return Layout(image.shape, channel_axis)
 
     def to_planes(self, image: Array) -> Array:
+        image = np.asanyarray(image)  # without a DataArray's labels
         if self.channel_axis is None:
             return image[None]
         return np.moveaxis(image, self.channel_axis, 0)
