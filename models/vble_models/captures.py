@@ -23,21 +23,21 @@ _RARE: dict[Sensor, float] = {sensors.speckle: 2, sensors.impulses: 3, sensors.f
 _SUBJECTS = (
     Subject(
         scenes.full_size_photograph,
-        37,
+        34,
         0.08,
         {sensors.camera: 70, sensors.uneven: 9, sensors.compressed: 6, sensors.clean: 4}
         | {sensors.white: 3, sensors.photon_counter: 2, **_RARE},
     ),
     Subject(
         scenes.photograph,
-        36,
+        38,
         0.22,
-        {sensors.camera: 16, sensors.uneven: 14, sensors.compressed: 24, sensors.clean: 14}
+        {sensors.camera: 16, sensors.uneven: 14, sensors.compressed: 32, sensors.clean: 14}
         | {sensors.white: 19, sensors.photon_counter: 5, **_RARE},
     ),
     Subject(
         scenes.micrograph,
-        17,
+        18,
         0.92,
         {sensors.photon_counter: 85, sensors.uneven: 8, sensors.white: 4, sensors.clean: 3},
     ),

@@ -55,18 +55,21 @@ def micrograph(images: Images, side: int, rng: Rng) -> Floats:
     if rng.random() < 0.35:
         light = texture ** np.float32(rng.uniform(1, 3))
     else:
-        outline = smooth_field(size, rng.uniform(4, 16), rng) - np.float32(rng.uniform(-1, 1.3))
+        outline = smooth_field(size, rng.uniform(4, 16), rng) - np.float32(rng.uniform(-2, 1.3))
         cells = (outline * np.float32(log_uniform(1, 12, rng))).clip(0, 1)
         grain = np.exp(smooth_field(size, rng.uniform(0.7, 3), rng) * rng.uniform(0.05, 0.5))
         light = cells * grain * (0.3 + texture * (rng.random() < 0.5)) * rng.uniform(0.1, 1)
-        if rng.random() < 0.55:
+        if rng.random() < 0.2:
+            membranes = smooth_field(size, rng.uniform(2.5, 8), rng) / rng.uniform(0.05, 0.25)
+            light += np.exp(-(membranes**2).clip(0, 50)) * grain * (0.2 + texture)
+        if rng.random() < 0.6:
             light += _filaments(side, rng) * (cells + rng.uniform(0, 0.5))
         if rng.random() < 0.4:
             light += _points(size, log_uniform(5e-4, 2e-2, rng), rng) * 12 * (cells + 0.1)
-    light = blurred(light, log_uniform(0.6, 2, rng))
+    light = blurred(light, log_uniform(0.5, 1.8, rng))
     if rng.random() < 0.4:  # haze from the planes that are out of focus
         light += blurred(light, rng.uniform(3, 6)) * rng.uniform(0.3, 3)
-    light = light / max(light.max(), 0.1) * rng.uniform(0.25, 0.9) + log_uniform(0.002, 0.1, rng)
+    light = light / max(light.max(), 0.1) * rng.uniform(0.25, 0.9) + log_uniform(0.003, 0.2, rng)
     return _tinted(light, rng)
 
 
@@ -160,7 +163,7 @@ def _line_art(size: Size, rng: Rng) -> Floats:
 
 
 def _filaments(side: int, rng: Rng) -> Floats:
-    count, length = round(log_uniform(4, 90, rng)), round(log_uniform(12, 200, rng))
+    count, length = round(log_uniform(5, 160, rng)), round(log_uniform(12, 200, rng))
     headings = rng.uniform(0, 7) + rng.normal(0, log_uniform(0.1, 3, rng), (count, 1))
     headings = headings + rng.normal(0, log_uniform(0.01, 0.2, rng), (count, length)).cumsum(1)
     steps = 0.6 * np.stack([np.cos(headings), np.sin(headings)])

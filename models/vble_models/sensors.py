@@ -85,17 +85,17 @@ def camera(scene: Floats, rng: Rng) -> Floats:
 def photon_counter(scene: Floats, rng: Rng) -> Floats:
     """A microscope or a telescope: few photons, and a detector that may spread or amplify each."""
     brightest = max(min(float(scene.max()), 1), 0.05)
-    gain = brightest / log_uniform(*((0.1, 3) if rng.random() < 0.1 else (3, 400)), rng)
+    gain = brightest / log_uniform(*((0.1, 3) if rng.random() < 0.1 else (3, 250)), rng)
     counts = rng.poisson(scene.clip(0) / gain).astype(np.float32)
     if rng.random() < 0.4:  # a photomultiplier's pulses differ in height
         shape = rng.uniform(1, 8)
         counts = (rng.standard_gamma(counts * shape) / shape).astype(np.float32)
     read = log_uniform(0.05, 3, rng) * (rng.random() < 0.7)
     noise = (counts + read * normal(scene.shape, rng)) * gain - scene
-    if (kind := rng.random()) < 0.3:
-        noise = _resampled(noise, rng)
+    if (kind := rng.random()) < 0.33:
+        noise = _resampled(noise, rng) * (rng.uniform(1, 3.5) if gain < 0.15 else 1)
     elif kind < 0.45:
-        noise = blurred(noise, (rng.uniform(0.3, 0.9) * (kind < 0.37), rng.uniform(0.3, 0.9)))
+        noise = blurred(noise, (rng.uniform(0.3, 0.9) * (kind < 0.39), rng.uniform(0.3, 0.9)))
     return _saved(scene + noise, 0.04, rng, clipped=gain < 0.1)
 
 
