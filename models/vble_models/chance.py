@@ -33,7 +33,7 @@ def blurred(planes: Floats, sigma: float | tuple[float, float]) -> Floats:
 
 def frequencies(shape: tuple[int, ...]) -> Floats:
     """Cycles a pixel, for each value of an `rfft2`."""
-    return np.hypot(fft.fftfreq(shape[-2])[:, None], fft.rfftfreq(shape[-1])).astype(np.float32)
+    return np.asarray(np.hypot(fft.fftfreq(shape[-2])[:, None], fft.rfftfreq(shape[-1])), "f")
 
 
 def coloured_field(shape: tuple[int, ...], gains: Floats, rng: Rng) -> Floats:

@@ -56,8 +56,12 @@ def estimator_losses(estimator: NoiseEstimator, batch: Captures) -> Tensor:
     squares = (noise - batch.noise).square()
     before, after = (weighted_mean(one, batch.weights) for one in (batch.noise.square(), squares))
     error_bars = weighted_mean(error_bar_loss(squares.detach(), std), batch.weights)
-    logs = ((one + _FAINTEST).log() for one in (levels, band_levels(batch.noise, batch.grey)))
-    misjudged = functional.smooth_l1_loss(*logs, reduction="none", beta=0.2).mean((1, 2, 3))
+    found_logs, true_logs = (
+        (one + _FAINTEST).log() for one in (levels, band_levels(batch.noise, batch.grey))
+    )
+    misjudged = functional.smooth_l1_loss(found_logs, true_logs, reduction="none", beta=0.2).mean(
+        (1, 2, 3)
+    )
     share_left = ((after + _EASY) / (before + _EASY)).log()
     return torch.stack([share_left, _ERROR_BAR_WEIGHT * error_bars, _LEVEL_WEIGHT * misjudged], 1)
 

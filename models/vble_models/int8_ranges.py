@@ -32,7 +32,7 @@ def with_int8_ranges(prior: Prior, images: Images, cases: int) -> Prior:
         case = solved_case(programs, images, np.random.default_rng([2, number]))
         if prior.manifest.head:
             run_head(programs, case.problem, case.draft, Turn(0))
-    ranges = collections.defaultdict(list)
+    ranges: dict[str, list[float]] = collections.defaultdict(list)
     for (name, _), seen in backend.seen.items():
         low, high = np.quantile(np.concatenate(seen), [_TAIL, 1 - _TAIL]).tolist()
         ranges[name] += [round(min(low, 0), 4), round(max(high, 1e-3), 4)]

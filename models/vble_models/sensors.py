@@ -79,13 +79,14 @@ def camera(scene: Floats, rng: Rng) -> Floats:
     if rng.random() < 0.25:  # blotches, which are what strong noise reduction leaves
         blotches = smooth_field(noise.shape, rng.uniform(2, 6), rng)
         colour += blotches * brightness.std() * rng.uniform(0.1, 0.45)
-    return _saved(scene + brightness + (colour if len(scene) == 3 else 0), 0.72, rng)
+    return _saved(np.asarray(scene + brightness + (colour if len(scene) == 3 else 0)), 0.72, rng)
 
 
 def photon_counter(scene: Floats, rng: Rng) -> Floats:
     """A microscope or a telescope: few photons, and a detector that may spread or amplify each."""
     brightest = max(min(float(scene.max()), 1), 0.05)
-    gain = brightest / log_uniform(*((0.1, 3) if rng.random() < 0.1 else (3, 250)), rng)
+    photons = log_uniform(0.1, 3, rng) if rng.random() < 0.1 else log_uniform(3, 250, rng)
+    gain = brightest / photons
     counts = rng.poisson(scene.clip(0) / gain).astype(np.float32)
     if rng.random() < 0.4:  # a photomultiplier's pulses differ in height
         shape = rng.uniform(1, 8)
@@ -197,7 +198,7 @@ def _demosaiced(samples: Floats, rng: Rng) -> Floats:
     green += ~sites[1] * (mosaic - blurred(mosaic, 1.5)) * rng.uniform(0, 0.6)
     shared = green * (rng.random() < 0.8)
     red, blue = shared + tent((mosaic - shared) * sites[::2])
-    return np.stack([red, green, blue]).astype(np.float32)
+    return np.array([red, green, blue], np.float32)
 
 
 def _resampled(noise: Floats, rng: Rng) -> Floats:
@@ -215,4 +216,4 @@ def _picture(planes: Floats) -> Image.Image:
 
 
 def _planes(picture: Image.Image) -> Floats:
-    return np.moveaxis(np.atleast_3d(np.asarray(picture)), -1, 0) / np.float32(255)
+    return np.moveaxis(np.atleast_3d(np.asarray(picture, np.float32) / 255), -1, 0)

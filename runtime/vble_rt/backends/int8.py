@@ -40,7 +40,7 @@ def is_exact_here() -> bool:
 
     ones, taps = np.ones((1, 64, 4, 4), np.float32), 64 * 3 * 3
     inputs = [placeholder("x", ones.shape), _stored(np.ones((64, 64, 3, 3), np.float32))]
-    (sums,) = _conv(Node("Conv", [*inputs], {}, {INT8_MARK: json.dumps([0, 1, 0, taps])})) or ()
+    (sums,) = _conv(Node("Conv", [*inputs], {}, {INT8_MARK: json.dumps([0, 1, 0, taps])})) or []
     (found,) = cpu_session(to_model({"y": sums}).SerializeToString(), 1).run(None, {"x": ones})
     return bool(np.allclose(found, taps, rtol=0.01))
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vble_rt.backends import Program
-from vble_rt.base.arrays import Floats, Mask, thinned
+from vble_rt.base.arrays import Floats, Mask, smooth, thinned
 from vble_rt.forward.noise import Noise, PlaneMap, typical_level
 from vble_rt.forward.operators import Operator
 from vble_rt.priors.estimator_interface import BANDS, COARSENESS, STRIDE
 
 _FEWEST_UNCLIPPED = 0.1
+_LEVELS_SMOOTHNESS = 3  # passes of smoothing, which make the signal as smooth as the levels
 _LEAST_GROWTH, _LEAST_CORRELATION = 4, 0.8  # of the variance with the signal, to be shot noise
 
 
@@ -38,7 +39,8 @@ class EstimatedNoise:
         seen = known[sites] & (values > values.min()) & (values < values.max())
         seen = seen if seen.mean() > _FEWEST_UNCLIPPED else np.ones_like(seen)
         levels = coarse[: len(observed)][seen]
-        gain = _shot_gain(thinned((values - estimate[sites])[seen]), thinned(levels) ** 2)
+        signals = smooth(values - estimate[sites], _LEVELS_SMOOTHNESS)
+        gain = _shot_gain(thinned(signals[seen]), np.square(thinned(levels)))
         return EstimatedNoise(estimate, coarse, typical_level(levels), gain)
 
     def mapped(self, change: PlaneMap) -> EstimatedNoise:
