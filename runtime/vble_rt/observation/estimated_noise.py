@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vble_rt.backends import Program
-from vble_rt.base.arrays import Floats, Mask, smooth, thinned
+from vble_rt.base.arrays import Floats, Mask, thinned
 from vble_rt.forward.noise import Noise, PlaneMap, typical_level
 from vble_rt.forward.operators import Operator
 from vble_rt.priors.estimator_interface import BANDS, COARSENESS, STRIDE
 
 _FEWEST_UNCLIPPED = 0.1
-_LEVELS_SMOOTHNESS = 3  # passes of smoothing, which make the signal as smooth as the levels
-_LEAST_GROWTH, _LEAST_CORRELATION = 4, 0.8  # of the variance with the signal, to be shot noise
+_LEAST_GROWTH, _LEAST_CORRELATION = 4, 0.6  # of the variance with the signal, to be shot noise
 
 
 @dataclass(frozen=True)
@@ -38,10 +37,10 @@ class EstimatedNoise:
         values = observed[sites]
         seen = known[sites] & (values > values.min()) & (values < values.max())
         seen = seen if seen.mean() > _FEWEST_UNCLIPPED else np.ones_like(seen)
-        levels = coarse[: len(observed)][seen]
-        signals = smooth(values - estimate[sites], _LEVELS_SMOOTHNESS)
-        gain = _shot_gain(thinned(signals[seen]), np.square(thinned(levels)))
-        return EstimatedNoise(estimate, coarse, typical_level(levels), gain)
+        levels = coarse[: len(observed)]
+        noise = estimate[sites].astype(np.float32)
+        gain = _shot_gain(*(thinned(planes[seen]) for planes in (values - noise, noise, levels)))
+        return EstimatedNoise(estimate, coarse, typical_level(levels[seen]), gain)
 
     def mapped(self, change: PlaneMap) -> EstimatedNoise:
         return replace(self, estimate=change(self.estimate), coarse=change(self.coarse))
@@ -92,10 +91,11 @@ def _hints(operator: Operator) -> Floats:
     return np.array([blurred, is_resized * (1 - blurred)], np.float32).reshape(1, -1, 1, 1)
 
 
-def _shot_gain(signals: Floats, variances: Floats) -> float:
-    if len(signals) < 2 or not (signals.std() and variances.std()):
+def _shot_gain(signals: Floats, noise: Floats, levels: Floats) -> float:
+    """The smooth levels tell whether the noise follows the signal, and the noise tells how fast."""
+    if len(signals) < 2 or not (signals.std() and levels.std()):
         return 0.0
-    correlation = float(np.corrcoef(signals, variances)[0, 1])
-    quiet, loud = np.percentile(variances, [2, 98])
-    is_clear = correlation > _LEAST_CORRELATION and loud > _LEAST_GROWTH * quiet
-    return correlation * float(variances.std() / signals.std()) if is_clear else 0.0
+    quiet, loud = np.percentile(levels, [2, 98]) ** 2
+    follows = np.corrcoef(signals, levels**2)[0, 1] > _LEAST_CORRELATION
+    slope = np.mean((signals - signals.mean()) * noise**2) / signals.var()
+    return max(float(slope), 0.0) if follows and loud > _LEAST_GROWTH * quiet else 0.0
