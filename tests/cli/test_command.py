@@ -200,3 +200,13 @@ def test_the_version_is_shown(capsys):
     with pytest.raises(SystemExit, match="0"):
         run("--version")
     assert capsys.readouterr().out == f"vble-rt {version('vble-rt')}\n"
+
+
+def test_a_blank_page_stays_blank_unless_all_are(photo, capsys):
+    stack = np.stack([np.full((24, 24), np.nan), photo[:24, :24, 1]])
+    tifffile.imwrite("a.tif", stack)
+    assert run("restore a.tif -o out.tif --noise 3 --steps 1 --figure figure.png") == 0
+    np.testing.assert_array_equal(np.isnan(tifffile.imread("out.tif")), np.isnan(stack))
+    tifffile.imwrite("b.tif", stack[[0, 0]])
+    assert run("restore b.tif -o other.tif") == 1
+    assert "b.tif: no pixel is known" in capsys.readouterr().err

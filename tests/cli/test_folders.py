@@ -144,11 +144,12 @@ def test_a_full_disk_names_the_file_and_keeps_the_old_ones(std):
 def test_a_folder_run_takes_all_it_can_read_and_counts_the_rest(capsys):
     for name, format in ("d.jfif", "JPEG"), ("e.ppm", "PPM"), ("a.tga", "TGA"):
         Image.open("in/a.png").save(f"in/{name}", format)
+    Image.open("in/a.png").save("in/f.webp", save_all=True, append_images=[Image.open("in/b.png")])
     Path("in/old.png").mkdir()
     Path("in/clip.mp4").touch()
     np.save("in/psf.npy", np.ones((1, 1)))
     assert run("--blur in/psf.npy") == 0
-    assert stamps().keys() == {"a.png", "a.tga.png", "b.png", "c.png", "d.jfif", "e.png"}
+    assert stamps().keys() == {"a.png", "a.tga.png", "b.png", "c.png", "d.jfif", "e.png", "f.tif"}
     assert "Passed over 1 of no supported format: clip.mp4" in capsys.readouterr().out
 
 

@@ -12,8 +12,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from vble_rt.files import Picture, photos, read_picture, write_picture
-from vble_rt.files.guards import reading
+from vble_rt.files import Picture, read_picture, write_picture
 
 resource = pytest.importorskip("resource")
 
@@ -76,8 +75,8 @@ def test_bombs_are_refused_before_memory_is_allocated(tmp_path):
 
 def test_pillows_own_limit_is_lifted_only_while_reading(tmp_path):
     claim_png(tmp_path / "a.png", 15800, np.uint8)
-    with reading(path := tmp_path / "a.png"), photos.opened(path, "PNG") as image:
-        assert image.size == (15800, 15800)
+    with pytest.raises(ValueError, match="cut short"):  # and not too large
+        read_picture(tmp_path / "a.png")
     with pytest.raises(Image.DecompressionBombError):
         Image.open(tmp_path / "a.png")
 

@@ -125,6 +125,7 @@ def test_an_ome_set_becomes_one_file_unless_a_part_is_missing(tmp_path):
         page = np.full((5, 6), z + 1, np.uint8)
         tifffile.imwrite(tmp_path / f"{z}.tif", page, description=xml, metadata=None)
     copy = enlarged(tmp_path / "0.tif")
+    assert read_picture(tmp_path / "0.tif").other_files == (tmp_path / "1.tif",)
     (tmp_path / "1.tif").unlink()
     assert tifffile.imread(copy)[:, 0, 0].tolist() == [1, 2]
     with pytest.raises(ValueError, match="are missing"):

@@ -28,14 +28,14 @@ def rewritten(path, suffix):
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("a.mp4", b"\0\0\0\x20ftypisom\0\0\2\0isomiso2avc1mp41", "Video is not supported"),
-        ("a.png", b"RIFF\0\0\0\0AVI LIST", "Video is not supported"),
+        ("a.mp4", b"\0\0\0\x20ftypisom\0\0\2\0isomiso2avc1mp41", "video is not supported"),
+        ("a.png", b"RIFF\0\0\0\0AVI LIST", "video is not supported"),
         ("a.jpg", imagecodecs.jpeg8_encode(np.ones((8, 8), "u2"), bitspersample=12), "12-bit JPEG"),
         ("a.jp2", imagecodecs.jpeg2k_encode(np.ones((8, 8, 3), "u2")), "JPEG 2000 is not"),
         ("a.sgi", saved("SGI"), "SGI is not supported"),
         ("a.png", b"", "it is empty"),
         ("a.png", b"<html>Not found</html>", "not PNG as its name says"),
-        ("a.png", saved("PNG")[:20], "Truncated"),
+        ("a.png", saved("PNG")[:20], "cut short"),
         ("a.npy", b"\x93NUMPY\1\0", "cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -16,6 +16,7 @@ from vble_rt.cli.jobs import Job
 from vble_rt.cli.pages import Piece
 from vble_rt.figure import draw_figure
 from vble_rt.files import Picture, PictureWriter, write_kernel
+from vble_rt.files.picture import float_type
 from vble_rt.result import Result
 
 
@@ -31,7 +32,8 @@ class Outputs:
             likes[std] = picture.for_std()
         grid = common.grid_from(options, options.scale)
         self._writers = {path: PictureWriter(staged[path], likes[path], grid) for path in likes}
-        self._reports: list[dict[str, Any]] = []
+        self._reports: list[dict[str, Any] | None] = []
+        self._is_first = True
 
     def add(self, piece: Piece, result: Result) -> None:
         job = self._job
@@ -43,19 +45,29 @@ class Outputs:
             self._put(path, piece, piece.in_file_units(result.sample(index)))
         if "std" in job.extras:
             self._put(job.extras["std"], piece, std)
-        if "figure" in job.extras and 0 in piece.indices:
+        if "figure" in job.extras and self._is_first:
             observed = piece.in_file_units(piece.observed)
             observed, image, std = (piece.pages_of(a)[0] for a in (observed, image, std))
             with self._extra("figure") as file:
                 draw_figure(observed, image, std, result.kernel_planes).save(file)
-        if "save_kernel" in job.extras and 0 in piece.indices:
+        if "save_kernel" in job.extras and self._is_first:
             kernels = result.kernel_planes
             with self._extra("save_kernel") as file:
                 write_kernel(file, np.ones((1, 1, 1)) if kernels is None else kernels)
         if "report" in job.extras:
-            self._reports.append(asdict(result.report))
+            report = asdict(result.report)
             if piece.raw and (sensor := piece.raw.sensor):  # in counts
-                self._reports[-1] |= {"noise": sensor.read, "noise_gain": sensor.gain}
+                report |= {"noise": sensor.read, "noise_gain": sensor.gain}
+            self._reports.append(report)
+        self._is_first = False
+
+    def add_blank(self, piece: Piece) -> None:
+        """Pages with nothing known stay empty, and have null for a report."""
+        height, width, bands = self._picture.pages.shape[1:]
+        shape = len(piece.indices), height * self._options.scale, width * self._options.scale, bands
+        for path in self._writers:
+            self._put(path, piece, np.full(shape, np.nan, float_type(piece.observed.dtype)))
+        self._reports.append(None)
 
     def finish(self) -> None:
         if "report" in self._job.extras:

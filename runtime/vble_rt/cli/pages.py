@@ -24,6 +24,12 @@ class Piece:
     """Those that depend on the file."""
     raw: RawProblem | None = None
 
+    @property
+    def is_blank(self) -> bool:
+        return not np.any(
+            np.isfinite(np.asarray(self.observed)) & ~getattr(self.observed, "mask", np.False_)
+        )
+
     def in_file_units(self, values: Array) -> Array:
         return self.raw.developed(values) if self.raw else values
 

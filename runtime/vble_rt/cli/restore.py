@@ -15,9 +15,9 @@ from vble_rt.cli.ledger import Ledger, digest
 from vble_rt.cli.main import complain
 from vble_rt.cli.notes import notes_on
 from vble_rt.cli.outputs import Outputs
-from vble_rt.cli.pages import Piece, pieces_of
-from vble_rt.files import check_writable, open_picture
-from vble_rt.result import Result
+from vble_rt.cli.pages import pieces_of
+from vble_rt.files import Picture, check_writable, open_picture, reading_notes
+from vble_rt.result import Report
 
 _PASSED_ON = ("scale", "reduction", "boundary")
 """Options that `Restorer.restore` takes as they are, beside the solver's."""
@@ -74,6 +74,9 @@ class _Runner:
             "noise": common.noise_from(options),
             "colour": not options.bands,
         }
+        for path in common.named_files(options).values():
+            for note in reading_notes(path):
+                complain(f"{path}: note: {note}")
         self._settings = {name: vars(options)[name] for name in _PASSED_ON}
         self._settings |= common.solver_settings(options)
         self._restorer = common.restorer_from(options)
@@ -86,19 +89,14 @@ class _Runner:
         replaceable = job.outputs if options.force else self._finished(job, recipe)
         if not options.force and replaceable == job.outputs:
             return False
-        reports = []
         with open_picture(job.source, options.channel_axis) as picture:
             check_writable(job.image, picture, options.scale)
+            if picture.other_files:
+                common.check_outputs(job.outputs, picture.other_files, options, may_exist=True)
             with atomic_paths(job.outputs, replaceable) as staged, common.naming(job.source):
-                outputs, done = Outputs(job, staged, picture, options), 0.0
-                for piece in pieces_of(picture, self._problem):
-                    share = len(piece.indices) / len(picture.pages)
-                    result = self._restore(job, piece, partial(_part, progress, done, share))
-                    outputs.add(piece, result)
-                    reports.append(result.report)
-                    done += share
-                    del result  # or two would be in memory at once
-                outputs.finish()
+                reports = self._restore_pages(
+                    picture, Outputs(job, staged, picture, options), progress
+                )
                 if self._ledger:
                     self._ledger.record(staged, recipe)
         for note in (*picture.notes, *notes_on(reports, options)):
@@ -116,11 +114,29 @@ class _Runner:
                 )
         return finished
 
-    def _restore(self, job: Job, piece: Piece, progress: Progress) -> Result:
-        arguments = self._settings | piece.arguments
-        return self._restorer.restore(
-            piece.observed, **arguments, sampling=bool(job.samples), progress=progress
-        )
+    def _restore_pages(
+        self, picture: Picture, outputs: Outputs, progress: Progress
+    ) -> list[Report]:
+        reports, done = [], 0.0
+        for piece in pieces_of(picture, self._problem):
+            share = len(piece.indices) / len(picture.pages)
+            if piece.is_blank:  # as planes at the ends of a data cube often are
+                outputs.add_blank(piece)
+            else:
+                result = self._restorer.restore(
+                    piece.observed,
+                    **self._settings | piece.arguments,
+                    sampling=bool(self._options.samples),
+                    progress=partial(_part, progress, done, share),
+                )
+                outputs.add(piece, result)
+                reports.append(result.report)
+                del result  # or two would be in memory at once
+            done += share
+        if not reports:
+            raise ValueError("no pixel is known: all are NaN or nodata")
+        outputs.finish()
+        return reports
 
 
 def _part(progress: Progress, start: float, share: float, done: float) -> None:

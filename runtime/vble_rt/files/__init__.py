@@ -13,6 +13,7 @@ from vble_rt.files.images import (
     open_picture,
     read_clean_picture,
     read_picture,
+    reading_notes,
     refuse_raw,
     write_picture,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "read_levels",
     "read_mask",
     "read_picture",
+    "reading_notes",
     "refuse_raw",
     "split_part",
     "suffix_of",

@@ -24,6 +24,7 @@ _STALE = (
     r"|CHECKSUM|DATA(SUM|MIN|MAX)"
 )
 """The cards that describe the input's bytes."""
+_MOSAIC = "it names a Bayer pattern but was read as grey; if it is a mosaic, demosaic it first"
 
 
 def read(source: Source) -> Picture:
@@ -61,7 +62,8 @@ def read(source: Source) -> Picture:
         arrangement=Arrangement("Q" * len(stack) + "YX", tuple(hdu.shape)),
         nodata=header["BLANK"] + int(header.get("BZERO", 0)) if has_blank else None,
         fits=FitsStyle(header, path, (0, spans[index][0]), (spans[index][1], spans[-1][1])),
-        notes=(note,) * (len(images) > 1 and source.part is None),
+        notes=(note,) * (len(images) > 1 and source.part is None)
+        + (_MOSAIC,) * ("BAYERPAT" in header and not stack),
     )
 
 

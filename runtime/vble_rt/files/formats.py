@@ -36,13 +36,14 @@ def _suffixes(names: str) -> tuple[str, ...]:
     return tuple(f".{name}" for name in names.split())
 
 
+_PHOTO = ("photo_reader", "photo_writer")
 _TIFF_SIGNATURE = rb"II[*+]\0|MM\0[*+]"
 _RAW_NAMES = "dng cr2 cr3 crw nef nrw arw sr2 srf raf orf rw2 rwl pef srw 3fr iiq erf mrw kdc dcr"
 
-PNG = Format("PNG", (".png",), rb"\x89PNG", "photos", "photos")
-JPEG = Format("JPEG", _suffixes("jpg jpeg jfif jpe"), rb"\xff\xd8\xff", "photos", "photos")
-WEBP = Format("WebP", (".webp",), rb"RIFF....WEBP", "photos", "photos")
-BMP = Format("BMP", (".bmp",), rb"BM.{12}[\x0c-\x7c]\0\0\0", "photos", "photos")
+PNG = Format("PNG", (".png",), rb"\x89PNG", *_PHOTO)
+JPEG = Format("JPEG", _suffixes("jpg jpeg jfif jpe"), rb"\xff\xd8\xff", *_PHOTO)
+WEBP = Format("WebP", (".webp",), rb"RIFF....WEBP", *_PHOTO)
+BMP = Format("BMP", (".bmp",), rb"BM.{12}[\x0c-\x7c]\0\0\0", *_PHOTO)
 TIFF = Format("TIFF", _suffixes("tif tiff btf tf8"), _TIFF_SIGNATURE, "tiff_reader", "tiff_writer")
 NPY = Format("NumPy", (".npy",), rb"\x93NUMPY", "npy", "npy")
 FITS = Format("FITS", _suffixes("fits fit fts"), rb"SIMPLE  =", "fits", "fits", extra="fits")
@@ -53,15 +54,15 @@ RAW = Format("camera raw", _suffixes(_RAW_NAMES), None, "raw", None, ".tif", "ra
 FORMATS = (
     *(PNG, JPEG, WEBP, BMP, TIFF, NPY, FITS, PACKED_FITS, RAW),
     Format("TIFF", _suffixes("lsm stk"), _TIFF_SIGNATURE, "tiff_reader", stand_in=".tif"),
-    Format("GIF", (".gif",), rb"GIF8[79]a", "photos", stand_in=".tif"),
-    Format("PPM", _suffixes("pbm pgm ppm pnm"), rb"P[1-6]\s", "photos"),
-    Format("TGA", (".tga",), None, "photos"),
-    Format("AVIF", (".avif",), rb"....ftyp(....){0,6}avi[fs]", "photos"),
+    Format("GIF", (".gif",), rb"GIF8[79]a", "photo_reader"),
+    Format("PPM", _suffixes("pbm pgm ppm pnm"), rb"P[1-6]\s", "photo_reader"),
+    Format("TGA", (".tga",), None, "photo_reader"),
+    Format("AVIF", (".avif",), rb"....ftyp(....){0,6}avi[fs]", "photo_reader"),
     Format("HEIC", _suffixes("heic heif hif"), rb"....ftyp(hei[cx]|mif1)", "heic", extra="heic"),
 )
 
 _UNSUPPORTED = {
-    "Video": rb"....(ftyp|moov|mdat)|RIFF....AVI |\x1aE\xdf\xa3|\0\0\x01[\xb3\xba]|FLV\x01|LUCAM-",
+    "video": rb"....(ftyp|moov|mdat)|RIFF....AVI |\x1aE\xdf\xa3|\0\0\x01[\xb3\xba]|FLV\x01|LUCAM-",
     "JPEG 2000": rb"\0\0\0\x0cjP  |\xffO\xffQ",
     "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
     "OpenEXR": rb"v/1\x01",
@@ -81,7 +82,7 @@ _UNSUPPORTED = {
     "Nikon ND2": rb"\xda\xce\xbe\x0a",
     "Leica LIF": rb"p\0\0\0....\*",
     "XISF": rb"XISF",
-    "An archive": rb"PK\x03\x04|\x1f\x8b",
+    "ZIP or gzip": rb"PK\x03\x04|\x1f\x8b",
 }
 _HEAD_BYTES = 512
 

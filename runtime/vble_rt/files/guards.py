@@ -57,7 +57,9 @@ def reading(path: Path) -> Iterator[None]:
     except MemoryError:
         raise ValueError(f"{path}: cannot be read: out of memory") from None
     except Exception as error:
-        cause = str(getattr(error, "strerror", None) or error).removeprefix(f"{path}: {_FAILED}")
-        raise ValueError(
-            f"{path}: {_FAILED}{' '.join(cause.split()) or 'it is damaged'}"
-        ) from error
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split())
+        if isinstance(error, ValueError) and _FAILED in cause:  # from an inner block
+            raise
+        if not (isinstance(error, ValueError) or getattr(error, "errno", None)):
+            cause = f"it is cut short or damaged ({cause})"  # a decoder's own words are obscure
+        raise ValueError(f"{path}: {_FAILED}{cause}") from error

@@ -10,7 +10,7 @@ from types import ModuleType
 import numpy as np
 
 from vble_rt.base.arrays import Array
-from vble_rt.files import formats
+from vble_rt.files import formats, photo_reader
 from vble_rt.files.formats import FITS, FORMATS, NPY, TIFF
 from vble_rt.files.grid import Grid
 from vble_rt.files.guards import Source, reading
@@ -45,6 +45,8 @@ def name_parts(source: Path) -> tuple[str, str]:
     stem = file.name[:cut] + (f"-{part}" if part else "")
     if format is None:
         return file.name, ".tif"
+    if format.reader == "photo_reader" and photo_reader.outgrows_format(file):
+        return stem, ".tif"
     return stem, file.name[cut:] if format.writer else format.stand_in
 
 
@@ -68,6 +70,14 @@ def read_picture(path: Path, channel_axis: int | None = None) -> Picture:
         return replace(picture, pages=np.asarray(picture.pages), alpha=alpha)
 
 
+def reading_notes(path: Path) -> tuple[str, ...]:
+    """`Picture.notes`, for a kernel, mask or map. Of those, only FITS has any."""
+    if formats.named_format(path) not in (FITS, formats.PACKED_FITS):
+        return ()
+    with open_picture(path) as picture:
+        return picture.notes
+
+
 def refuse_raw(path: Path, picture: Picture) -> None:
     if picture.camera:
         raise ValueError(f"{path}: camera raw can only be restored; do that first")
@@ -86,9 +96,7 @@ def _writer(path: Path) -> ModuleType:
     format = formats.named_format(path)
     if not (format and format.writer and formats.split_part(path)[1] is None):
         usual = ", ".join(format.suffixes[0] for format in FORMATS if format.writer)
-        raise ValueError(
-            f"this format cannot be written; use one of {usual}, or end a folder with /"
-        )
+        raise ValueError(f"this format cannot be written; use one of {usual}")
     return format.module(format.writer)
 
 

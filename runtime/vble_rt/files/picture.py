@@ -98,6 +98,8 @@ class Picture:
     tiff: TiffStyle | None = None
     fits: FitsStyle | None = None
     camera: Camera | None = None
+    other_files: tuple[Path, ...] = ()
+    """Those of an OME set that hold more of its pages."""
     is_lossy: bool = False
     is_std: bool = False
     notes: tuple[str, ...] = ()

@@ -57,10 +57,11 @@ class Spool:
         path.touch()
 
     def put(self, index: int, page: Array) -> None:
+        page = np.ascontiguousarray(page, self.pages.dtype)
         # Not mapped: mapped pages count as memory, and a full disk would be a crash.
         with self.path.open("r+b") as file:
             file.seek(index * page.nbytes)
-            file.write(np.ascontiguousarray(page).data)
+            file.write(page.data)
 
     def _load(self, index: int) -> Array:
         shape, kind = self.pages.shape[1:], self.pages.dtype

@@ -11,7 +11,7 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from vble_rt.base.arrays import Array
-from vble_rt.files import exif, geotiff, microscopy, photos
+from vble_rt.files import exif, geotiff, microscopy, photo_reader
 from vble_rt.files.arrangement import Arrangement
 from vble_rt.files.guards import Source, check_claim, reading
 from vble_rt.files.picture import Picture, Resolution, TiffStyle, split_alpha
@@ -48,7 +48,7 @@ def read(source: Source) -> Picture:
                 style, orientation = replace(style, orientation=orientation), 1
             pixels = viewed(pixels, lambda pages: exif.upright(pages, orientation))
         else:
-            pixels, arrangement, style = _as_shown(path, series, style)
+            pixels, arrangement, style = _as_shown(source, series, style)
         has_alpha = style.extra_samples[-1:] in ((1,), (2,)) and "S" in arrangement.axes
         pages, alpha = split_alpha(pixels, has_alpha)
         if alpha is None and (alpha := _mask_as_alpha(tiff, pages, orientation)) is not None:
@@ -73,6 +73,7 @@ def read(source: Source) -> Picture:
             resolution=resolution,
             voxel_size=microscopy.voxel_size(style, resolution),
             tiff=style,
+            other_files=_other_files(tiff, series[0]),
             is_lossy=page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG),
         )
 
@@ -96,6 +97,11 @@ def _image_series(tiff: tifffile.TiffFile) -> list[Any]:
     if any((s.shape, s.dtype) != (first.shape, first.dtype) for s in series):
         raise ValueError("its pages differ in size or type; save them as separate files")
     return series
+
+
+def _other_files(tiff: tifffile.TiffFile, series: Any) -> tuple[Path, ...]:
+    files = {page.parent for page in series} - {tiff} if series.kind == "ome" else set()
+    return tuple(Path(file.filehandle.path) for file in files)
 
 
 def _arrangement(series: list[Any]) -> Arrangement:
@@ -180,8 +186,8 @@ def _holds_values(page: Any, style: TiffStyle) -> bool:
 
 
 def _as_shown(
-    path: Path, series: list[Any], style: TiffStyle
-) -> tuple[Array, Arrangement, TiffStyle]:
+    source: Source, series: list[Any], style: TiffStyle
+) -> tuple[Pages, Arrangement, TiffStyle]:
     """Bilevel, palette, CMYK and Lab pages, converted by Pillow."""
     page = series[0].keyframe
     if page.bitspersample > 8:
@@ -190,8 +196,8 @@ def _as_shown(
         raise ValueError("its nodata value is a palette index; save it as RGB or grey")
     if page.bitspersample == 1 and style.photometric == PHOTOMETRIC.MINISWHITE and style.shaped:
         raise ValueError("it is a boolean array whose True shows as black; save it as uint8")
-    with photos.opened(path, "TIFF") as image:
-        pixels = photos.frames_as_shown(image, [p.index for part in series for p in part])
+    image, frames = photo_reader.opened(source, "TIFF"), [p.index for part in series for p in part]
+    pixels = photo_reader.frames_as_shown(source.path, image, frames)
     stored, channels = _arrangement(series), pixels.shape[-1]
     stack = [pair for pair in zip(stored.axes, stored.shape, strict=True) if pair[0] not in "YXS"]
     sizes = [*stack, *zip("YXS" if channels > 1 else "YX", pixels.shape[1:], strict=False)]

@@ -1,13 +1,13 @@
-"""Everyday formats: through Pillow, and other decoders where Pillow would drop bits."""
+"""Reading everyday formats: through Pillow, and other decoders where Pillow would drop bits."""
 
 import io
 import re
 import struct
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -15,38 +15,31 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from vble_rt.base.arrays import Array
 from vble_rt.base.layout import MAX_PIXELS, check_size
-from vble_rt.files import colour, exif, formats
-from vble_rt.files.grid import Grid
-from vble_rt.files.guards import Source, check_claim
+from vble_rt.files import colour, exif
+from vble_rt.files.guards import Source, check_claim, reading
 from vble_rt.files.picture import Picture, Resolution, split_alpha
-from vble_rt.files.stacks import Pages
+from vble_rt.files.stacks import LazyPages, Pages, viewed
 
-# The lossless formats use their quickest settings: a codec's call cannot be interrupted.
-_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
-    "PNG": {"compress_level": 1},
-    "JPEG": {"quality": 95, "subsampling": 0},
-    "WEBP": {"lossless": True, "exact": True, "method": 0, "quality": 0},
-    "BMP": {},
-}
-_LONGEST_SIDES = {"WEBP": 16383, "JPEG": 65500}
-_HIGHEST_DPI = {"PNG": 5e7, "BMP": 5e7, "JPEG": 65535, "WEBP": 0}
-_UNITS_PER_INCH = {2: 1, 3: 2.54}
-_PNG_HEADER_END = 33
+UNITS_PER_INCH = {2: 1, 3: 2.54}
+PNG_HEADER_END = 33
 _HEAD_BYTES = 2**16
 _ROWS = 64
-_PILLOW_LIMIT = threading.Lock()
+_PILLOW_LIMIT = threading.RLock()
 
 
 def read(source: Source) -> Picture:
     path, name = source.path, source.format.name.upper()
     _check_header(path, name)
-    with opened(path, name) as image:
+    with _our_limit():
+        image = opened(source, name)
         # A phone's JPEG may carry a depth or gain map as a second frame.
         count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
         profile = image.info.get("icc_profile") if image.mode != "CMYK" else None
         if (deep := _deep_pixels(path, image, count)) is None:
             # An animated PNG may start with a still that is no part of the animation.
-            pixels = frames_as_shown(image, range(bool(image.info.get("default_image")), count))
+            pixels = frames_as_shown(
+                path, image, range(bool(image.info.get("default_image")), count)
+            )
         else:
             pixels = np.atleast_3d(deep)[None]
         # Pillow decodes all of a PNG's pixels to look for EXIF after them.
@@ -55,9 +48,12 @@ def read(source: Source) -> Picture:
         resolution = _resolution(image) or exif.resolution_in(tags)
         orientation = tags.get(ExifTags.Base.Orientation, 1)
         kept_tags = exif.upright_tags(tags)
+    if count == 1:
+        image.close()  # it holds a copy of the pixels
     if resolution and exif.transposes(orientation):
         resolution = resolution.transposed()
-    pages, alpha = split_alpha(exif.upright(pixels, orientation), pixels.shape[-1] in (2, 4))
+    pixels = viewed(pixels, lambda frames: exif.upright(frames, orientation))
+    pages, alpha = split_alpha(pixels, pixels.shape[-1] in (2, 4))
     return Picture(
         pages,
         alpha,
@@ -70,88 +66,64 @@ def read(source: Source) -> Picture:
     )
 
 
-def check(path: Path, like: Picture, zoom: float) -> None:
-    name, kind = _format_name(path), like.pages.dtype
-    if len(like.pages) > 1 or like.pages.shape[-1] not in (1, 3):
-        raise ValueError("this format cannot hold these pages or channels; use .tif")
-    if kind != np.uint8 and not (kind == np.uint16 and name == "PNG"):
-        other = ".png" if kind == np.uint16 else ".npy"
-        raise ValueError(f"this format cannot hold {kind.name} values; use .tif or {other}")
-    if like.premultiplied:
-        raise ValueError("this format cannot hold premultiplied alpha; use .tif")
-    if like.alpha is not None and name not in ("PNG", "WEBP"):
-        raise ValueError("this format cannot hold transparency; use .png")
-    if name != "PNG" and colour.needs_png(like):
-        raise ValueError("this format cannot state the input's colour space; use .png")
-    if (longest := _LONGEST_SIDES.get(name)) and max(like.pages.shape[1:3]) * zoom > longest:
-        raise ValueError(f"this format cannot hold a side over {longest} pixels; use .png")
+def opened(source: Source, name: str) -> ImageFile.ImageFile:
+    try:
+        with _our_limit():
+            return source.kept_open.enter_context(Image.open(source.path, formats=[name]))
+    except UnidentifiedImageError:
+        raise ValueError(f"it is cut short, damaged or an unsupported kind of {name}") from None
 
 
-def write(path: Path, samples: Pages, like: Picture, grid: Grid) -> None:
-    name = _format_name(path)
-    pixels = samples[0]
-    if like.white_is_zero:
-        np.invert(pixels[..., 0], out=pixels[..., 0])
-    options = _SAVE_OPTIONS[name] | _metadata(name, pixels, like, grid.zoom)
-    chunks = colour.encode_chunks(like.colour_chunks) if name == "PNG" else b""
-    if pixels.dtype == np.uint16:
-        # libpng writes no metadata, so it gets the chunks that Pillow writes for one pixel.
-        stub = bytes(_encode(Image.new("L", (1, 1)), name, options))
-        chunks += stub[_PNG_HEADER_END : stub.rindex(b"IDAT") - 4]
-        png = imagecodecs.PNG
-        data = memoryview(
-            imagecodecs.png_encode(pixels, 1, strategy=png.STRATEGY.RLE, filter=png.FILTER.SUB)
-        )
-    else:
-        image = Image.fromarray(pixels if pixels.shape[-1] > 1 else pixels[..., 0])
-        data = _encode(image, name, options)
-    with path.open("wb") as file:
-        file.writelines([data[:_PNG_HEADER_END], chunks, data[_PNG_HEADER_END:]])
+def outgrows_format(path: Path) -> bool:
+    """Whether it has frames or transparency that only TIFF can be written with."""
+    with (
+        suppress(ValueError, OSError),
+        reading(path),
+        _our_limit(),
+        Image.open(path, formats=["PNG", "WEBP", "GIF", "BMP"]) as image,
+    ):
+        return getattr(image, "is_animated", False) or (image.format, image.mode) == ("BMP", "RGBA")
+    return False
 
 
 @contextmanager
-def opened(path: Path, name: str) -> Iterator[ImageFile.ImageFile]:
-    """The file in Pillow, whose global limit on size is ours meanwhile."""
+def _our_limit() -> Iterator[None]:
+    """Pillow's global limit on size is ours meanwhile."""
     with _PILLOW_LIMIT:
         usual = Image.MAX_IMAGE_PIXELS
         Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses at twice this
         try:
-            with Image.open(path, formats=[name]) as image:
-                yield image
-        except UnidentifiedImageError:
-            raise ValueError(f"it is cut short, damaged or an unsupported kind of {name}") from None
+            yield
         except Image.DecompressionBombError:
             raise ValueError(f"it is over the limit of {MAX_PIXELS / 1e6:.0f} megapixels") from None
         finally:
             Image.MAX_IMAGE_PIXELS = usual
 
 
-def frames_as_shown(image: Image.Image, frames: Sequence[int]) -> Array:
+def frames_as_shown(path: Path, image: Image.Image, frames: Sequence[int]) -> Pages:
     """Frames × H × W × C in grey or RGB, with alpha if the first frame has transparency."""
     mode = image.mode
     if not mode.startswith(("I", "F")):
         mode = ("L" if mode in ("1", "L", "LA") else "RGB") + "A" * image.has_transparency_data
     pixel = np.asarray(Image.new(mode, (1, 1)))
     check_claim(len(frames), image.height, image.width, pixel.size, pixel.itemsize)
-    image.seek(frames[0])
-    image.load()  # which turns a TIFF upright
-    width, height = image.size
-    pixels = np.empty((len(frames), height, width, pixel.size), pixel.dtype.newbyteorder("="))
-    converted = colour.converter(image, mode)
-    for page, frame in zip(pixels, frames, strict=True):
-        image.seek(frame)
-        image.load()
-        if image.size != (width, height):
-            raise ValueError("its pages differ in size; save them as separate files")
-        for top in range(0, height, _ROWS):  # all at once, Pillow makes three copies
-            band = converted(image.crop((0, top, width, min(top + _ROWS, height))))
-            page[top : top + _ROWS] = np.atleast_3d(np.asarray(band))
-    return pixels
+    kind, converted = pixel.dtype.newbyteorder("="), colour.converter(image, mode)
 
+    def decoded(index: int) -> Array:
+        with reading(path), _our_limit():
+            image.seek(frames[index])
+            image.load()  # which turns a TIFF upright
+            width, height = image.size
+            page = np.empty((height, width, pixel.size), kind)
+            for top in range(0, height, _ROWS):  # all at once, Pillow makes three copies
+                band = converted(image.crop((0, top, width, min(top + _ROWS, height))))
+                page[top : top + _ROWS] = np.atleast_3d(np.asarray(band))
+            return page
 
-def _format_name(path: Path) -> str:
-    format = formats.named_format(path)
-    return format.name.upper() if format else ""
+    first = decoded(0)
+    if len(frames) == 1:
+        return first[None]
+    return LazyPages((len(frames), *first.shape), kind, lru_cache(1)(decoded))
 
 
 def _head(path: Path, length: int) -> bytes:
@@ -161,7 +133,7 @@ def _head(path: Path, length: int) -> bytes:
 
 def _check_header(path: Path, name: str) -> None:
     """What Pillow would allocate before it checks, or refuse without saying why."""
-    if name == "PNG" and len(header := _head(path, _PNG_HEADER_END)) == _PNG_HEADER_END:
+    if name == "PNG" and len(header := _head(path, PNG_HEADER_END)) == PNG_HEADER_END:
         width, height = struct.unpack_from(">II", header, 16)
         check_size(width * height, "it")
     if name == "JPEG" and (bits := _jpeg_bits(path)) not in (None, 8):
@@ -225,25 +197,4 @@ def _resolution(image: Image.Image) -> Resolution | None:
         (x, y), unit = image.info.get("jfif_density", (0, 0)), image.info.get("jfif_unit", 0) + 1
     else:
         (x, y), unit = image.info.get("dpi", (0, 0)), 2
-    return Resolution(x, y, unit) if x > 0 and y > 0 and unit in _UNITS_PER_INCH else None
-
-
-def _metadata(name: str, pixels: Array, like: Picture, zoom: float) -> dict[str, Any]:
-    options: dict[str, Any] = {
-        "icc_profile": like.icc_profile if name == "PNG" else colour.profile_of(like)
-    }
-    resolution = None
-    if like.resolution and like.resolution.unit in _UNITS_PER_INCH:
-        resolution = like.resolution.zoomed(zoom)
-        dpi = resolution.zoomed(_UNITS_PER_INCH[resolution.unit])
-        if max(dpi.x, dpi.y) <= _HIGHEST_DPI[name]:
-            options["dpi"], resolution = (dpi.x, dpi.y), None  # otherwise EXIF holds it
-    options["exif"] = exif.resized(like.exif, pixels.shape[0], pixels.shape[1], zoom, resolution)
-    return {key: value for key, value in options.items() if value}
-
-
-def _encode(image: Image.Image, name: str, options: dict[str, Any]) -> memoryview:
-    # In memory, because Pillow's own writes to a file can stop short on a full disk unnoticed.
-    buffer = io.BytesIO()
-    image.save(buffer, name, **options)
-    return buffer.getbuffer()
+    return Resolution(x, y, unit) if x > 0 and y > 0 and unit in UNITS_PER_INCH else None
