@@ -59,6 +59,9 @@ FUNCTIONS = [
     lambda x: np.roll(np.flip(x, (0, 2)), (2, -3), (1, 2)).swapaxes(0, 1).repeat(2, -1),
     lambda x: np.stack([np.tile(x, (2, 1)), np.concatenate([x, np.eye(6, 7)[None] + 0 * x], 1)], 1),
     lambda x: np.moveaxis(np.eye(4, 6, dtype="f") @ x, 0, -1),
+    lambda x: x[np.arange(126).reshape(3, 6, 7) % 5 > 1],
+    lambda x: np.percentile(x.ravel()[:101], [10, 50, 90]),
+    lambda x: np.bincount(np.arange(126) % 4, x.ravel(), 6),
     lambda x: smooth(x, 2) + smooth(x, 8, "reflect"),
     *(
         lambda x, mode=mode: np.pad(x, [(0, 0), (2, 9), (3, 0)], mode)

@@ -9,12 +9,15 @@ import numpy as np
 import onnx
 from scipy import special
 
-from vble_rt.autodiff.graph import Value, apply, constant, exp, log, sqrt, square
+from vble_rt.autodiff.graph import Value, apply, constant, exp, log, reshape, sqrt, square
 from vble_rt.autodiff.rules import indicator
+from vble_rt.base.arrays import Array
 from vble_rt.tracing.indexing import Axes, axes_of
 
 # A real array, or the real and imaginary parts of a complex one.
 Parts = tuple[Value, ...]
+
+_BISECTIONS = 20
 
 
 def _is(value: Value, number: float) -> bool:
@@ -42,6 +45,25 @@ def where(condition: Value, chosen: Value, other: Value) -> Value:
 def reduced(operator: str, value: Value, axis: Axes = None, keepdims: bool = False) -> Value:
     axes = axes_of(value, axis)
     return apply(operator, value, axes, keepdims=int(keepdims)) if axes else value
+
+
+def percentile(value: Value, q: Any) -> Value:
+    """The least of the values that have `q` percent at or below them, found by bisection."""
+    shares = np.float32(np.reshape(q, (-1, 1))) / 100
+    flat = reshape(value, (1, math.prod(value.shape)))
+    high = reduced("ReduceMax", flat, keepdims=True)
+    step = high - reduced("ReduceMin", flat, keepdims=True)
+    for _ in range(_BISECTIONS):
+        step = step * 0.5
+        below = reduced("ReduceMean", indicator("GreaterOrEqual", high - step, flat), 1, True)
+        high = high - step * indicator("GreaterOrEqual", below, constant(shares))
+    return reshape(high, np.shape(q))
+
+
+def bincount(bins: Array, weights: Value, minlength: int = 0) -> Value:
+    numbers = np.arange(max(minlength, bins.max() + 1), dtype=np.float32)[:, None]
+    chosen = indicator("Equal", constant(bins.astype(np.float32)), constant(numbers))
+    return reduced("ReduceSum", chosen * weights, 1)
 
 
 def _operator(name: str) -> Callable[..., Value]:

@@ -132,7 +132,9 @@ def padded(value: Value, pad_width: Any, mode: Any = "constant") -> Value:
 
 
 def get(value: Value, key: Any) -> Value:
-    """`value[key]`, for slices, numbers and at most one array of indices."""
+    """`value[key]`, for slices, numbers and at most one array of indices, or for a mask."""
+    if isinstance(key, np.ndarray) and key.dtype == bool and key.shape == value.shape:
+        return take(value, np.flatnonzero(key))
     shape, keys = stand_in(value.shape)[key].shape, _by_axis(value, key)
     value = sliced(value, {axis: one for axis, one in keys.items() if isinstance(one, range)})
     for axis, one in keys.items():

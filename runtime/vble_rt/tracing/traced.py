@@ -200,6 +200,10 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.full_like: _filled,
     np.zeros_like: functools.partial(_filled, fill_value=0.0),
     np.ones_like: functools.partial(_filled, fill_value=1.0),
+    np.percentile: _on_each_part(arithmetic.percentile),
+    np.bincount: lambda bins, weights, *length: Traced(
+        arithmetic.bincount(bins, value_of(weights), *length)
+    ),
     np.pad: _on_each_part(indexing.padded),
     **{one: _reshaping(one) for one in (np.expand_dims, np.ravel, np.reshape, np.squeeze)},
     **{
