@@ -6,7 +6,7 @@ import copy
 import functools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import NamedTuple
 
@@ -175,6 +175,43 @@ class Restorer:
             capture.kernel,
             labelled,
         )
+
+    def freeze(
+        self,
+        path: str | os.PathLike[str],
+        shape: Sequence[int],
+        blur: Blur = None,
+        scale: int = 1,
+        known: ArrayLike | None = None,
+        noise: ArrayLike | str = "auto",
+        boundary: str = "unknown",
+        effort: str = "normal",
+        steps: int | None = None,
+        seed: int = 0,
+        colour: bool | str = "auto",
+        finish: bool = True,
+        *,
+        reduction: str = "bicubic",
+        data_range: tuple[float, float] = (0, 255),
+    ) -> None:
+        """Write `restore`, for one problem, as an ONNX file that needs nothing of this package.
+
+        `shape` is the observation's, H×W or H×W×C, and the other arguments are `restore`'s. The
+        file's input is `observed` and its outputs are `image` and `std`: float32, 1×C×H×W, in the
+        data's units. It has this restorer's `precision`, and is written only if it gives
+        `restore`'s result on a simulated frame.
+        """
+        from vble_rt.freezing.frozen_file import ONE_PIECE, freeze
+
+        _check_whole("seed", seed, 0)
+        arguments = {
+            **{"blur": blur, "scale": scale, "known": known, "noise": noise, "boundary": boundary},
+            **{"effort": effort, "steps": steps, "seed": seed, "colour": colour, "finish": finish},
+            **{"reduction": reduction, "data_range": data_range},
+        }
+        solvers, untiled = self._engine.solvers, copy.copy(self)
+        untiled._engine = Engine(solvers, ONE_PIECE)
+        freeze(path, shape, arguments, solvers, self.prior.manifest, untiled.restore)
 
     def _fill(
         self,

@@ -6,7 +6,7 @@ from scipy import fft
 
 from vble_rt.autodiff.graph import nodes_behind, placeholder
 from vble_rt.backends import Backend
-from vble_rt.base.arrays import smooth
+from vble_rt.base.arrays import percentiles, smooth
 from vble_rt.tracing.merging import merge_repeats
 from vble_rt.tracing.traced import Traced, tracing_transforms, value_of
 
@@ -60,7 +60,8 @@ FUNCTIONS = [
     lambda x: np.stack([np.tile(x, (2, 1)), np.concatenate([x, np.eye(6, 7)[None] + 0 * x], 1)], 1),
     lambda x: np.moveaxis(np.eye(4, 6, dtype="f") @ x, 0, -1),
     lambda x: x[np.arange(126).reshape(3, 6, 7) % 5 > 1],
-    lambda x: np.percentile(x.ravel()[:101], [10, 50, 90]),
+    lambda x: percentiles(x.ravel()[:101], [10, 50, 90]),
+    lambda x: percentiles(x[0], [50], x[1] > percentiles(x[1].ravel()[1:], [50]) + 1e-3),
     lambda x: np.bincount(np.arange(126) % 4, x.ravel(), 6),
     lambda x: smooth(x, 2) + smooth(x, 8, "reflect"),
     *(

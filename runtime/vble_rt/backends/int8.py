@@ -18,10 +18,19 @@ from vble_rt.backends.rewriting import rewritten
 INT8_MARK = "vble_rt.int8"
 """On a Conv node: the least and greatest value of its input, then of its output, as JSON."""
 
+# With weights no larger, a pair of products fits in 16 bits, and so overflows on no CPU.
+_PORTABLE_WEIGHT = 64
 
-def in_int8(outputs: Mapping[str, Value]) -> dict[str, Value]:
+
+def in_int8(outputs: Mapping[str, Value], largest_weight: int = 127) -> dict[str, Value]:
     """The same graph, in standard operators."""
-    return rewritten(outputs, {"Conv": _conv, "Relu": _relu, "DepthToSpace": _shuffle})
+    conv = functools.partial(_conv, largest_weight=largest_weight)
+    return rewritten(outputs, {"Conv": conv, "Relu": _relu, "DepthToSpace": _shuffle})
+
+
+def in_portable_int8(outputs: Mapping[str, Value]) -> dict[str, Value]:
+    """As `in_int8`, for a file that may go to any CPU and any runtime."""
+    return rewritten(in_int8(outputs, _PORTABLE_WEIGHT), {"QLinearConv": _unfused})
 
 
 def ranges_of(mark: str) -> list[float]:
@@ -45,7 +54,7 @@ def is_exact_here() -> bool:
     return bool(np.allclose(found, taps, rtol=0.01))
 
 
-def _conv(node: Node) -> list[Value] | None:
+def _conv(node: Node, largest_weight: int = 127) -> list[Value] | None:
     if INT8_MARK not in node.marks:
         return None
     ranges = ranges_of(node.marks[INT8_MARK])
@@ -54,7 +63,7 @@ def _conv(node: Node) -> list[Value] | None:
         source = [apply("QuantizeLinear", node.input(0), *grid), *grid]
     weight = node.input(1).known
     # The fast kernels need signed weights with a zero point of 0, and unsigned activations.
-    steps = (np.maximum(np.abs(weight).max((1, 2, 3)), 1e-6) / 127).astype(np.float32)
+    steps = (np.maximum(np.abs(weight).max((1, 2, 3)), 1e-6) / largest_weight).astype(np.float32)
     whole = np.rint(weight / steps[:, None, None, None]).astype(np.int8)
     weights = [_stored(one) for one in (whole, steps, np.zeros(len(steps), np.int8))]
     biases = [
@@ -67,6 +76,23 @@ def _conv(node: Node) -> list[Value] | None:
     grid = _grid(*ranges[2:])
     result = apply("QLinearConv", *source, *weights, *grid, *biases, **node.attributes)
     return [apply("DequantizeLinear", result, *grid)]
+
+
+def _unfused(node: Node) -> list[Value]:
+    """A float Conv between quantisers, which each runtime fuses in its own way."""
+    source, (weight, steps, zeros), grid = (
+        [node.input(n) for n in places] for places in (range(3), range(3, 6), range(6, 8))
+    )
+    operands = [
+        apply("DequantizeLinear", *source),
+        apply("DequantizeLinear", weight, steps, zeros, axis=0),
+        *(
+            apply("DequantizeLinear", bias, steps.known * source[1].known, axis=0)
+            for bias in node.inputs[8:]
+            if bias
+        ),
+    ]
+    return [apply("QuantizeLinear", apply("Conv", *operands, **node.attributes), *grid)]
 
 
 def _relu(node: Node) -> list[Value] | None:

@@ -1,6 +1,6 @@
 """Names for the array types used throughout, and a few small tools for them."""
 
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +18,27 @@ def thinned(values: Array) -> Array:
     return values[:: len(values) // _ENOUGH_VALUES | 1].astype(np.float64)
 
 
+def percentiles(values: Any, ranks: list[float], where: Mask | None = None) -> Floats:
+    """Of an even sample of the values, or of those `where` a mask is true."""
+    if is_traced(values):
+        return cast(Floats, values.percentiles(ranks, where))
+    sample = thinned(values.ravel() if where is None else values[where])
+    return np.percentile(sample, ranks, method="inverted_cdf")
+
+
 def is_traced(values: object) -> bool:
     """Whether these stand in for values that are not known yet, as while a file is frozen."""
     return hasattr(values, "__array_function__") and not isinstance(values, np.ndarray)
 
 
-def single(values: Any) -> Any:
+def number(value: Any) -> float:
+    """As `float`, which lets a traced value through."""
+    return cast(float, value) if is_traced(value) else float(value)
+
+
+def single(values: Any) -> Floats:
     """As float32, so that a number does not promote the arrays that it meets."""
-    return values if is_traced(values) else np.asarray(values, np.float32)
+    return cast(Floats, values) if is_traced(values) else np.asarray(values, np.float32)
 
 
 def unmasked(values: Array) -> Array:

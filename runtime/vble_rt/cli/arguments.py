@@ -1,6 +1,7 @@
 """The command's verbs and their arguments."""
 
 import argparse
+import re
 from pathlib import Path
 
 _ARCHITECTURES = (
@@ -79,6 +80,19 @@ def argument_parser() -> argparse.ArgumentParser:
         help="the kernel used, which --blur takes back; of the first page: .npy, .tif or .png",
     )
     extras.add_argument("--report", type=Path, metavar="FILE", help="noise, steps and fit, as JSON")
+
+    freeze = verb("freeze", "write a whole restoration as one ONNX file", "the frozen .onnx file")
+    freeze.add_argument(
+        "--shape",
+        type=_shape,
+        required=True,
+        metavar="HxW[xC]",
+        help="of the observation: 480x640x3 for a colour frame 640 wide",
+    )
+    _add_problem(freeze, "auto")
+    _add_solver(freeze, optional_head=False)
+    _add_data_range(freeze, "0 255")
+    freeze.add_argument("--bands", action="store_true", help="three channels are not RGB")
 
     degrade = verb("degrade", "make a test case from a clean image", "the degraded image")
     degrade.add_argument("input", type=Path, metavar="INPUT")
@@ -274,10 +288,20 @@ def _add_methods(command: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--prior-weight", type=float, metavar="LAMBDA", help="with --preset, as the paper gives it"
     )
+    _add_data_range(group, "the data's own")
+
+
+def _add_data_range(group: argparse._ActionsContainer, default: str) -> None:
     group.add_argument(
         "--data-range",
         type=float,
         nargs=2,
         metavar=("BLACK", "WHITE"),
-        help="default: the data's own",
+        help=f"default: {default}",
     )
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"\d{1,9}([x×]\d{1,9}){1,2}", text):
+        raise argparse.ArgumentTypeError(f"give ROWSxCOLUMNS[xCHANNELS], not {text!r}")
+    return tuple(map(int, re.split("[x×]", text)))

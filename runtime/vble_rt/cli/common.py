@@ -40,7 +40,13 @@ def device_notes() -> Iterator[list[warnings.WarningMessage]]:
 
 def restorer_from(options: Namespace) -> Restorer:
     with device_notes() as notes:
-        restorer = Restorer(options.model, options.device, options.backend, threads=options.threads)
+        restorer = Restorer(
+            options.model,
+            options.device,
+            options.backend,
+            threads=options.threads,
+            precision=options.precision,
+        )
     for note in notes:
         complain(f"note: {note.message}")
     return restorer

@@ -1,7 +1,7 @@
 """Where the observation pulls an estimate: the finishing head's only view of the operator."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import fft
@@ -49,7 +49,7 @@ class Pulls:
             """Each observed value at its place in the scene, with zeros between."""
             if not operator.filters:
                 return convert(planes.astype(np.float32))
-            fine = np.zeros((len(planes), *grid), np.float32)
+            fine = np.zeros_like(planes, np.float32, shape=(len(planes), *grid))
             places = fine[:, before[0] :: scale, before[1] :: scale]
             places[:, : planes.shape[1], : planes.shape[2]] = planes
             return convert(fine)
@@ -67,7 +67,7 @@ class Pulls:
         gains = np.stack([transfer.conj() / (power + ridge) for ridge in ridges])
         self._transfer, self._gains = convert(transfer), convert(gains[:, None])
         self._cleaned_gains = convert(gains[-1] * (1 + ridges[-1] * scale**2))
-        levels = np.log([noise.typical / 0.02, draft.rate / 25, len(draft.scene) / 3])
+        levels = np.log(np.stack([noise.typical / 0.02, draft.rate / 25, len(draft.scene) / 3]))
         resolved = _band_means((gains[-1] * transfer).real / scale**2, grid)
         self.traits: Floats = np.concatenate([levels, resolved]).astype(np.float32)
         """The noise, the rate, the channel count, and how well each band is observed."""
@@ -104,4 +104,4 @@ def _band_means(spectrum: Floats, grid: tuple[int, ...]) -> Floats:
         np.bincount(bands, weights, len(_BAND_EDGES) + 1)[1:]
         for weights in (np.broadcast_to(spectrum, frequency.shape).ravel(), None)
     )
-    return np.asarray(sums / np.maximum(counts, 1))
+    return cast("Floats", sums / np.maximum(counts, 1))

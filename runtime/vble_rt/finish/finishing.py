@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vble_rt.base.arrays import Floats, smooth
+from vble_rt.base.arrays import Floats, is_traced, number, smooth
 from vble_rt.finish.head import FAINT_NOISE, Turn, exactness, run_head
 from vble_rt.finish.rings import without_rings
 from vble_rt.observation.problem import Problem
@@ -32,8 +32,8 @@ def finish(
         _corrected(draft, problem, settings, solver, Turn(run ^ flips))
         for run, draft in enumerate(drafts)
     ]
-    scene, variance = np.mean(corrected, 0)
-    if not (np.isfinite(scene).all() and np.isfinite(variance).all()):
+    scene, variance = (np.stack(of_runs).mean(0) for of_runs in zip(*corrected, strict=True))
+    if not is_traced(scene) and not (np.isfinite(scene).all() and np.isfinite(variance).all()):
         raise ValueError("the restoration diverged: the prior gave values that are not finite")
     variance = variance * settings.std_scale**2
     floor = FAINT_NOISE if settings.finish and solver.manifest.head else settings.model_error
@@ -43,7 +43,7 @@ def finish(
         if problem.operator.filters:
             scene = without_rings(scene, problem)
     residual = solver.residual(scene, problem.observed, problem.known)
-    return Finished(scene, variance, float((residual**2 / tolerance).sum()))
+    return Finished(scene, variance, number((residual**2 / tolerance).sum()))
 
 
 def _corrected(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vble_rt.base.arrays import Floats
+from vble_rt.base.arrays import Floats, single
 from vble_rt.finish.data_consistency import Library, Pulls
 from vble_rt.finish.local_noise import LocalNoise, coarse_places
 from vble_rt.observation.problem import Problem
@@ -22,7 +22,7 @@ FAINT_NOISE = 0.6 / 255  # finer than a head can tell
 
 def exactness(noise: Floats | float) -> Floats:
     """1 for an observation that a head cannot improve on, falling to 0 as its noise grows."""
-    return np.asarray(1 / (1 + np.minimum(noise / FAINT_NOISE, 1e3) ** 4), np.float32)
+    return single(1 / (1 + np.minimum(noise / FAINT_NOISE, 1e3) ** 4))
 
 
 class Turn(NamedTuple):

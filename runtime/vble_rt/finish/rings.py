@@ -5,7 +5,7 @@ A ring's dark part would be cut off at zero in a file of counts, which would add
 
 import numpy as np
 
-from vble_rt.base.arrays import Floats, smooth
+from vble_rt.base.arrays import Floats, is_traced, smooth
 from vble_rt.observation.problem import Problem
 
 _BRIGHT = 2.0  # on the 0-1 scale; a photograph seldom gets there
@@ -17,7 +17,7 @@ _ROUNDS = 60
 def without_rings(scene: Floats, problem: Problem) -> Floats:
     """Near such points, what lies below the background is filled from the values beside it."""
     bright = scene > _BRIGHT
-    if not bright.any():
+    if is_traced(scene) or not bright.any():  # a frozen file takes values within its range
         return scene
     from scipy import ndimage  # slow to import, and seldom needed
 

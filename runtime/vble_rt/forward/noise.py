@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vble_rt.base.arrays import Array, Floats, Mask, smooth, thinned
+from vble_rt.base.arrays import Array, Floats, Mask, number, percentiles, single, smooth, thinned
 from vble_rt.base.layout import Layout
 
 SHOT_FORM = "poisson:GAIN[,READ[,BLACK]]"
@@ -49,7 +49,7 @@ class Noise:
 
     @staticmethod
     def even(level: float) -> Noise:
-        return Noise(np.asarray(level, np.float32), level)
+        return Noise(single(level), level)
 
     @property
     def varies(self) -> bool:
@@ -77,7 +77,7 @@ class ShotNoise:
     varies = True
 
     def std(self, signal: Array) -> Floats:
-        return np.asarray(np.sqrt(np.maximum(self.gain * signal + self.intercept, self.least)))
+        return cast("Floats", np.sqrt(np.maximum(self.gain * signal + self.intercept, self.least)))
 
     def typical_of(self, values: Array) -> ShotNoise:
         return replace(self, typical=typical_level(self.std(thinned(values))))
@@ -89,9 +89,9 @@ class ShotNoise:
         return Noise(self.std(signal).astype(np.float32), self.typical)
 
 
-def typical_level(levels: Array) -> float:
-    """Of a flat array: between the quiet and the noisy parts, so that one rate suits both."""
-    return float(np.mean(np.percentile(thinned(levels), [10, 50, 90]) ** 0.25) ** 4)
+def typical_level(levels: Array, where: Mask | None = None) -> float:
+    """Between the quiet and the noisy parts, so that one rate suits both."""
+    return number(np.mean(percentiles(levels, [10, 50, 90], where) ** 0.25) ** 4)
 
 
 class Sensor(NamedTuple):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vble_rt.backends import Program
-from vble_rt.base.arrays import Floats, Mask, thinned
+from vble_rt.base.arrays import Floats, Mask, is_traced, thinned
 from vble_rt.forward.noise import Noise, PlaneMap, typical_level
 from vble_rt.forward.operators import Operator
 from vble_rt.priors.estimator_interface import BANDS, COARSENESS, STRIDE
@@ -36,11 +36,12 @@ class EstimatedNoise:
         # Clipped areas have lost their noise, and say nothing of the rest.
         values = observed[sites]
         seen = known[sites] & (values > values.min()) & (values < values.max())
-        seen = seen if seen.mean() > _FEWEST_UNCLIPPED else np.ones_like(seen)
-        levels = coarse[: len(observed)]
-        noise = estimate[sites].astype(np.float32)
-        gain = _shot_gain(*(thinned(planes[seen]) for planes in (values - noise, noise, levels)))
-        return EstimatedNoise(estimate, coarse, typical_level(levels[seen]), gain)
+        seen = seen | (seen.mean() <= _FEWEST_UNCLIPPED)
+        levels, gain = coarse[: len(observed)], 0.0
+        if not is_traced(levels):  # the gain is only reported
+            noise = estimate[sites].astype(np.float32)
+            gain = _shot_gain(*(thinned(one[seen]) for one in (values - noise, noise, levels)))
+        return EstimatedNoise(estimate, coarse, typical_level(levels, seen), gain)
 
     def mapped(self, change: PlaneMap) -> EstimatedNoise:
         return replace(self, estimate=change(self.estimate), coarse=change(self.coarse))

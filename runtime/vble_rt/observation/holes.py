@@ -1,5 +1,7 @@
 """A smooth first guess for missing pixels."""
 
+from typing import cast
+
 import numpy as np
 
 from vble_rt.base.arrays import Floats, Mask
@@ -14,9 +16,9 @@ def fill_holes(planes: Floats, known: Mask) -> Floats:
 
 
 def _spread(sums: Floats, counts: Floats) -> Floats:
-    means = sums / np.maximum(counts, 1)
+    means: Floats = sums / np.maximum(counts, 1)
     if counts.all() or max(sums.shape[1:]) == 1:
-        return np.asarray(means)
+        return means
     coarse = _double(_spread(_halve(sums), _halve(counts)))
     return np.where(counts > 0, means, coarse[:, : sums.shape[1], : sums.shape[2]])
 
@@ -24,10 +26,10 @@ def _spread(sums: Floats, counts: Floats) -> Floats:
 def _halve(planes: Floats) -> Floats:
     planes = np.pad(planes, [(0, 0), *((0, size % 2) for size in planes.shape[1:])])
     rows = planes[:, ::2] + planes[:, 1::2]
-    return np.asarray(rows[..., ::2] + rows[..., 1::2])
+    return cast("Floats", rows[..., ::2] + rows[..., 1::2])
 
 
 def _double(planes: Floats) -> Floats:
     blocks = np.pad(planes.repeat(2, 1).repeat(2, 2), [(0, 0), (1, 1), (1, 1)], mode="edge")
     rows = blocks[:, :-2] + 2 * blocks[:, 1:-1] + blocks[:, 2:]
-    return np.asarray((rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16)
+    return cast("Floats", (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16)

@@ -31,9 +31,9 @@ def survey_noise(
     def read(tile: Tile) -> tuple[Floats, Floats]:
         return run_estimator(program, observed[tile.window], known[tile.window], operator)
 
-    estimate = np.zeros(observed.shape, np.float16)  # far finer than its own error
+    estimate = np.zeros_like(observed, np.float16)  # far finer than its own error
     blocks = [-(-side // COARSENESS) for side in (rows, columns)]
-    coarse = np.zeros((2 * channels + BANDS, *blocks), np.float32)
+    coarse = np.zeros_like(observed, np.float32, shape=(2 * channels + BANDS, *blocks))
     with closing(in_order(read, tiles, workers)) as readings:
         for tile, (own_estimate, own_coarse) in zip(tiles, readings, strict=True):
             estimate[tile.window] += tile.weight * own_estimate

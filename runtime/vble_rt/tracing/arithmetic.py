@@ -47,17 +47,18 @@ def reduced(operator: str, value: Value, axis: Axes = None, keepdims: bool = Fal
     return apply(operator, value, axes, keepdims=int(keepdims)) if axes else value
 
 
-def percentile(value: Value, q: Any) -> Value:
-    """The least of the values that have `q` percent at or below them, found by bisection."""
-    shares = np.float32(np.reshape(q, (-1, 1))) / 100
-    flat = reshape(value, (1, math.prod(value.shape)))
-    high = reduced("ReduceMax", flat, keepdims=True)
-    step = high - reduced("ReduceMin", flat, keepdims=True)
+def percentiles(values: Value, ranks: Any, weights: Value) -> Value:
+    """For each rank, the least value with that share of the weight at or below it, by bisection."""
+    values, weights = (reshape(one, (1, math.prod(one.shape))) for one in (values, weights))
+    needed = reduced("ReduceSum", weights) * (np.array(ranks, np.float32)[:, None] / 100)
+    high = reduced("ReduceMax", values, keepdims=True)
+    step = high - reduced("ReduceMin", values, keepdims=True)
     for _ in range(_BISECTIONS):
         step = step * 0.5
-        below = reduced("ReduceMean", indicator("GreaterOrEqual", high - step, flat), 1, True)
-        high = high - step * indicator("GreaterOrEqual", below, constant(shares))
-    return reshape(high, np.shape(q))
+        below = indicator("GreaterOrEqual", high - step, values) * weights
+        is_enough = indicator("GreaterOrEqual", reduced("ReduceSum", below, 1, True), needed)
+        high = high - step * is_enough
+    return reshape(high, [len(ranks)])
 
 
 def bincount(bins: Array, weights: Value, minlength: int = 0) -> Value:

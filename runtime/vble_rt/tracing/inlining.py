@@ -7,6 +7,7 @@ from typing import Any
 
 from vble_rt.autodiff.graph import Node, Value, connect, nodes_behind, placeholders_behind
 from vble_rt.backends import Backend, Feeds, Program
+from vble_rt.backends.int8 import in_portable_int8
 from vble_rt.backends.program import Buffers
 from vble_rt.backends.rewriting import for_cpu
 from vble_rt.tracing.traced import Traced, value_of
@@ -15,7 +16,8 @@ from vble_rt.tracing.traced import Traced, value_of
 @dataclass(frozen=True)
 class InliningBackend(Backend):
     def compile(self, outputs: Mapping[str, Value], any_size: bool = False) -> Program:
-        return _Inlined(outputs, lambda: Backend.compile(self, outputs, any_size))
+        graph = in_portable_int8(outputs) if self.int8 else outputs
+        return _Inlined(graph, lambda: Backend.compile(self, outputs, any_size))
 
 
 class _Inlined(Program):

@@ -77,6 +77,10 @@ class Traced(NDArrayOperatorsMixin):
     def clip(self, min: Any = None, max: Any = None) -> Any:
         return _clip(self, min, max)
 
+    def percentiles(self, ranks: Sequence[float], where: Any) -> Traced:
+        weights = value_of(np.broadcast_to(1.0 if where is None else where, self.shape))
+        return Traced(arithmetic.percentiles(value_of(self), ranks, weights))
+
     def reshape(self, *shape: Any) -> Any:
         return np.reshape(self, np.ravel(shape).tolist())  # type: ignore[call-overload]
 
@@ -181,9 +185,9 @@ def _clip(array: Any, min: Any = None, max: Any = None) -> Any:
     return array if max is None else np.minimum(array, max)
 
 
-def _filled(array: Traced, fill_value: Any, dtype: Any = None, shape: Any = None) -> Traced:
+def _filled(number: float, array: Traced, dtype: Any = None, shape: Any = None) -> Traced:
     shape = array.shape if shape is None else np.ravel(shape).tolist()
-    return Traced(broadcast_to(value_of(fill_value), shape))
+    return Traced(broadcast_to(constant(number), shape))
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -197,10 +201,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.stack: _stack,
     np.where: _where,
     np.clip: _clip,
-    np.full_like: _filled,
-    np.zeros_like: functools.partial(_filled, fill_value=0.0),
-    np.ones_like: functools.partial(_filled, fill_value=1.0),
-    np.percentile: _on_each_part(arithmetic.percentile),
+    np.zeros_like: functools.partial(_filled, 0.0),
+    np.ones_like: functools.partial(_filled, 1.0),
     np.bincount: lambda bins, weights, *length: Traced(
         arithmetic.bincount(bins, value_of(weights), *length)
     ),

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import math
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from vble_rt.base.arrays import Floats
 from vble_rt.variational.adam import Adam
@@ -15,6 +16,10 @@ METHODS = ("vble", "joint", "map-z")
 FAMILIES = ("gaussian", "uniform")
 
 SIDE = "side_"  # in front of the names that belong to the hyperlatent h
+
+# A draw takes one of this many equally likely values. That is several times quicker than a normal
+# draw, and a frozen file stores it in a byte.
+_LEVELS = 256
 
 
 @dataclass(frozen=True)
@@ -34,10 +39,16 @@ class Method:
     def noises(self, shape: tuple[int, ...], rng: np.random.Generator) -> Iterator[Floats]:
         """Draws of ε. Their variance is one, so a width is a standard deviation in each family."""
         while True:
-            if self.family == "gaussian":
-                epsilon = rng.standard_normal(shape, np.float32)
-            else:
-                epsilon = (rng.random(shape, np.float32) - 0.5) * math.sqrt(12)
+            epsilon = _quantiles(self.family).take(
+                rng.integers(_LEVELS, size=shape, dtype=np.uint8)
+            )
             yield epsilon
             if self.paired:
                 yield -epsilon
+
+
+@functools.cache
+def _quantiles(family: str) -> Floats:
+    shares = (np.arange(_LEVELS) + 0.5) / _LEVELS
+    values = special.ndtri(shares) if family == "gaussian" else shares - 0.5
+    return np.asarray(values / values.std(), np.float32)

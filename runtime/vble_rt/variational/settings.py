@@ -8,6 +8,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from vble_rt.base.arrays import number
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.observation import Observation
 from vble_rt.observation.problem import Problem
@@ -151,7 +152,7 @@ def rate_for(problem: Problem | Observation, manifest: Manifest) -> float:
     lost = 0.122 * math.sqrt(1 - problem.known.mean())
     filtered = information_lost(problem.operator)
     noise, lost = 4**filtered * noise, max(lost, 0.055 * filtered)
-    difficulty = max(math.hypot(noise, lost), 1e-4)
+    difficulty = np.maximum(np.hypot(noise, lost), 1e-4)
     lowest, highest = manifest.rates
-    usual = min(max(4.5 / difficulty**0.55, lowest * 1.25), highest)
-    return min(max(usual * manifest.calibration.rate_factor, lowest), highest)
+    usual = np.clip(4.5 / difficulty**0.55, lowest * 1.25, highest)
+    return number(np.clip(usual * manifest.calibration.rate_factor, lowest, highest))
