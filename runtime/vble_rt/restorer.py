@@ -30,6 +30,7 @@ from vble_rt.tiling.blend import Mosaic
 from vble_rt.tiling.engine import SMALLEST_TILE, Engine
 from vble_rt.tiling.noise_survey import survey_noise
 from vble_rt.tiling.solver_cache import SolverCache
+from vble_rt.uncertainty.tiled_errors import TiledErrors
 from vble_rt.variational.settings import Request, Settings
 
 
@@ -131,7 +132,7 @@ class Restorer:
             family: Of the posterior: "gaussian" or "uniform".
             estimate: "mmse-x", the mean of decoded draws, or "mmse-z", the decoded mean.
             preset: "paper" takes the paper's settings, and its convention for `prior_weight`.
-            sampling: False keeps no posterior for `samples`, which saves 12 bytes a pixel.
+            sampling: False saves the copy of `y` that `samples` and `sum_over` need.
             progress: Called with the fraction done after each tile.
         """
         started = time.perf_counter()
@@ -156,12 +157,14 @@ class Restorer:
 
         # Only float64 holds a small signal on a large offset.
         kind = np.float64 if capture.planes.dtype == np.float64 else np.float32
-        mosaic = Mosaic(capture.output_shape, kind, sampling)
+        is_plain = bool(preset) or not finish  # then the samples are decoded draws
+        mosaic = Mosaic(capture.output_shape, kind, sampling and is_plain)
+        errors = TiledErrors(mosaic.image, mosaic.std, seed) if sampling and not is_plain else None
         fits = []
         for index, group in enumerate(groups):
             report = functools.partial(_report_part, progress, index, len(groups))
             fits.append(
-                self._fill(mosaic, capture, doubt, group, request, (seed, 3, index), report)
+                self._fill(mosaic, errors, capture, doubt, group, request, (seed, 3, index), report)
             )
 
         layout = capture.layout
@@ -169,7 +172,7 @@ class Restorer:
             labelled(layout.from_planes(mosaic.image)),
             labelled(layout.from_planes(mosaic.std)),
             self._report(fits, started, capture.notes),
-            functools.partial(mosaic.deviation, seed),
+            errors.deviation if errors else functools.partial(mosaic.deviation, seed),
             layout,
             thumbnail(np.moveaxis(capture.planes, 0, -1)),
             capture.kernel,
@@ -216,6 +219,7 @@ class Restorer:
     def _fill(
         self,
         mosaic: Mosaic,
+        errors: TiledErrors | None,
         capture: Capture,
         doubt: Doubt,
         group: Group,
@@ -237,6 +241,8 @@ class Restorer:
             # To the last bit, which the trip through the 0-1 scale does not keep.
             observed_sites = mosaic.image[target, :: capture.scale, :: capture.scale]
             np.copyto(observed_sites, capture.planes[source], where=capture.known[source])
+        if errors:
+            errors.add(target, doubted, settings.std_scale)
         given = of_channels(capture.noise, source)
         model, span = observation.noise, observation.span
         noise = given if isinstance(given, float) else model.typical * span

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from vble_rt.base.arrays import Array, Floats
 from vble_rt.base.layout import Layout
 from vble_rt.figure import draw_figure
+from vble_rt.uncertainty.sums import DRAWS, RegionSums
 
 MAX_SAMPLE_VALUES = 4_000_000_000
 
@@ -84,6 +87,25 @@ class Result:
         return self._labelled(
             np.asarray(self.image) + self._layout.from_planes(self._deviation(index))
         )
+
+    def sum_over(self, region: ArrayLike, samples: int = DRAWS) -> tuple[Floats, Floats]:
+        """The sum of `image` over a region and its standard deviation, for each channel.
+
+        `region` has the image's shape, with or without the channels. It is a boolean mask, or
+        floats that weigh each value, or whole-number labels: then the sums have a first axis, for
+        the labels above 0 that occur, in rising order. The first call draws `samples` samples.
+        """
+        _check_sample_count(samples, 1)
+        layout = replace(self._layout, shape=self.image.shape)  # which `scale` has enlarged
+        sums = self._sums.over(layout.like_planes(np.asarray(region), "region"), samples)
+        if self._layout.channel_axis is None:
+            return sums[0].take(0, -1), sums[1].take(0, -1)
+        return sums
+
+    @cached_property
+    def _sums(self) -> RegionSums:
+        image, std = (self._layout.to_planes(values) for values in (self.image, self.std))
+        return RegionSums(image, std, self._deviation)
 
     @property
     def kernel_planes(self) -> Floats | None:

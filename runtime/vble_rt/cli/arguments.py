@@ -80,6 +80,13 @@ def argument_parser() -> argparse.ArgumentParser:
         help="the kernel used, which --blur takes back; of the first page: .npy, .tif or .png",
     )
     extras.add_argument("--report", type=Path, metavar="FILE", help="noise, steps and fit, as JSON")
+    extras.add_argument(
+        "--regions",
+        type=Path,
+        metavar="LABELS",
+        help="an image that numbers regions from 1; adds each one's sum and its standard "
+        "deviation to the report",
+    )
 
     freeze = verb("freeze", "write a whole restoration as one ONNX file", "the frozen .onnx file")
     freeze.add_argument(
@@ -120,6 +127,11 @@ def argument_parser() -> argparse.ArgumentParser:
         help="run the VBLE paper's nine problems, given the folder with its kernels and mask",
     )
     evaluate.add_argument("--json", type=Path, metavar="FILE", help="also write the scores here")
+    evaluate.add_argument(
+        "--sums",
+        action="store_true",
+        help="add the coverage of sums over squares, which takes several times as long",
+    )
     evaluate.add_argument("--lpips", action="store_true", help="add LPIPS: needs the [lpips] extra")
     evaluate.add_argument("--force", action="store_true", help="replace an existing JSON file")
     _add_problem(evaluate, "0")

@@ -22,7 +22,7 @@ from vble_rt.forward.noise import SHOT_FORM
 from vble_rt.restorer import Restorer
 from vble_rt.scoring.simulation import Degradation
 
-FILE_OPTIONS = ("blur", "noise", "missing", "known", "model", "start")
+FILE_OPTIONS = ("blur", "noise", "missing", "known", "regions", "model", "start")
 _FEW_KNOWN = 0.15
 _SOLVER = (
     *("effort", "steps", "seed", "finish"),

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from vble_rt.base.arrays import Array
 from vble_rt.cli import common
 from vble_rt.files import images_in, read_clean_picture, read_picture
 from vble_rt.scoring.evaluation import (
@@ -22,6 +23,7 @@ from vble_rt.scoring.evaluation import (
     score_pair,
 )
 from vble_rt.scoring.simulation import Degradation
+from vble_rt.scoring.square_sums import SIDES
 
 # Each score's heading, width and format.
 _COLUMNS = {
@@ -52,7 +54,8 @@ def run(options: Namespace) -> None:
         for path in paths:
             clean = read_clean_picture(path, options.channel_axis)
             capture = read_picture(captures[path], options.channel_axis) if captures else None
-            settings = {"colour": clean.colour, **common.solver_settings(options)}
+            settings = {"colour": clean.colour, "sums": options.sums}
+            settings |= common.solver_settings(options)
             with common.naming(captures.get(path, path)):
                 if capture and len(capture.pages) != len(clean.pages):
                     raise ValueError("it has another number of pages than its reference")
@@ -66,12 +69,17 @@ def run(options: Namespace) -> None:
             name: _summary(trials(problem), measures, _RANKED_VALUES // len(paths) + 1)
             for name, problem in problems.items()
         }
+    sum_scores = {_sum_score(side): f"Side {side}" for side in SIDES if options.sums}
     if len(rows) > 1:
         rows["Mean"] = {
             name: np.mean([row[name] for row in rows.values()], 0).tolist()
-            for name in (*measures, "coverage_by_fifth")
+            for name in (*measures, "coverage_by_fifth", *sum_scores)
         }
     _print_table(rows, measures)
+    if options.sums:
+        print(f"\n{'90% coverage of sums':<24}", *(f"{side:>8}" for side in sum_scores.values()))
+        for title, row in rows.items():
+            print(f"{title:<24}", *(_cell(row[name], 8, ".1%") for name in sum_scores))
     if options.json:
         # JSON has no NaN or infinity.
         plain = json.loads(json.dumps(rows), parse_constant=lambda _: None)
@@ -123,17 +131,29 @@ def _summary(
 ) -> dict[str, Any]:
     images: list[dict[str, Any]] = []
     stds, covered = [], []
+    squares: dict[int, Array] = defaultdict(lambda: np.zeros(2))  # covered, and in all
     for file, trial in trials:
         images.append({"file": file} | {name: score(trial) for name, score in measures.items()})
         errors = trial.standard_errors
         stride = math.ceil(len(errors) / most_ranked)
         stds.append(trial.std[trial.judged][::stride].astype(np.float32))
         covered.append(errors[::stride] <= INTERVAL_REACH)
+        for side, inside in trial.sums_covered.items():
+            squares[side] += inside.sum(), inside.size
     return {
         **{name: float(np.mean([image[name] for image in images])) for name in measures},
         "coverage_by_fifth": coverage_by_fifth(np.concatenate(stds), np.concatenate(covered)),
+        **{_sum_score(side): hits / n if n else math.nan for side, (hits, n) in squares.items()},
         "images": images,
     }
+
+
+def _sum_score(side: int) -> str:
+    return f"sum_coverage_{side}"
+
+
+def _cell(score: float, width: int, form: str) -> str:
+    return f"{'-':>{width}}" if math.isnan(score) else f"{score:{width}{form}}"
 
 
 def _print_table(rows: dict[str, dict[str, Any]], measures: Measures) -> None:
@@ -141,9 +161,6 @@ def _print_table(rows: dict[str, dict[str, Any]], measures: Measures) -> None:
     headings = "".join(f"{heading:>{width}}" for heading, width, _ in columns.values())
     print(f"{'Problem':<24}{headings}  Coverage by fifth")
     for title, row in rows.items():
-        cells = "".join(
-            f"{'-':>{width}}" if math.isnan(row[name]) else f"{row[name]:{width}{form}}"
-            for name, (_, width, form) in columns.items()
-        )
+        cells = "".join(_cell(row[name], width, form) for name, (_, width, form) in columns.items())
         fifths = row["coverage_by_fifth"]
         print(f"{title:<24}{cells}  {min(fifths):.1%} to {max(fifths):.1%}")

@@ -14,6 +14,7 @@ from vble_rt.base.arrays import Array, unmasked
 from vble_rt.cli import common
 from vble_rt.cli.jobs import Job
 from vble_rt.cli.pages import Piece
+from vble_rt.cli.regions import Regions
 from vble_rt.figure import draw_figure
 from vble_rt.files import Picture, PictureWriter, write_kernel
 from vble_rt.files.picture import float_type
@@ -24,9 +25,15 @@ class Outputs:
     """Keeps no result, so that memory does not grow with a stack's pages."""
 
     def __init__(
-        self, job: Job, staged: Mapping[Path, Path], picture: Picture, options: Namespace
+        self,
+        job: Job,
+        staged: Mapping[Path, Path],
+        picture: Picture,
+        labels: Array | None,
+        options: Namespace,
     ) -> None:
         self._job, self._staged, self._picture, self._options = job, staged, picture, options
+        self._regions = None if labels is None else Regions(labels, picture, options.scale)
         likes = dict.fromkeys([job.image, *job.samples], picture)
         if std := job.extras.get("std"):
             likes[std] = picture.for_std()
@@ -58,6 +65,8 @@ class Outputs:
             report = asdict(result.report)
             if piece.raw and (sensor := piece.raw.sensor):  # in counts
                 report |= {"noise": sensor.read, "noise_gain": sensor.gain}
+            if self._regions:
+                report["regions"] = self._regions.measured(piece, result)
             self._reports.append(report)
         self._is_first = False
 

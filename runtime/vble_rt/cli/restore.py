@@ -16,6 +16,7 @@ from vble_rt.cli.main import complain
 from vble_rt.cli.notes import notes_on
 from vble_rt.cli.outputs import Outputs
 from vble_rt.cli.pages import pieces_of
+from vble_rt.cli.regions import labels_from
 from vble_rt.files import Picture, check_writable, open_picture, reading_notes
 from vble_rt.result import Report
 
@@ -79,6 +80,7 @@ class _Runner:
                 complain(f"{path}: note: {note}")
         self._settings = {name: vars(options)[name] for name in _PASSED_ON}
         self._settings |= common.solver_settings(options)
+        self._labels = labels_from(options)
         self._restorer = common.restorer_from(options)
         self._shared_recipe = _recipe(options) if ledger else b""
 
@@ -95,7 +97,7 @@ class _Runner:
                 common.check_outputs(job.outputs, picture.other_files, options, may_exist=True)
             with atomic_paths(job.outputs, replaceable) as staged, common.naming(job.source):
                 reports = self._restore_pages(
-                    picture, Outputs(job, staged, picture, options), progress
+                    picture, Outputs(job, staged, picture, self._labels, options), progress
                 )
                 if self._ledger:
                     self._ledger.record(staged, recipe)
@@ -126,7 +128,7 @@ class _Runner:
                 result = self._restorer.restore(
                     piece.observed,
                     **self._settings | piece.arguments,
-                    sampling=bool(self._options.samples),
+                    sampling=bool(self._options.samples or self._options.regions),
                     progress=partial(_part, progress, done, share),
                 )
                 outputs.add(piece, result)

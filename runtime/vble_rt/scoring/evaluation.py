@@ -1,6 +1,6 @@
 """Scoring restorations against the truth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import NormalDist
 from typing import Any
@@ -13,6 +13,7 @@ from vble_rt.files import read_kernel, read_mask
 from vble_rt.restorer import Restorer
 from vble_rt.scoring import similarity
 from vble_rt.scoring.simulation import Degradation
+from vble_rt.scoring.square_sums import SIDES, standard_errors_of_sums
 
 INTERVAL_REACH = NormalDist().inv_cdf(0.95)  # of a 90% interval, in standard deviations
 
@@ -33,6 +34,8 @@ class Trial:
     seconds: float
     input_psnr: float = np.nan
     """NaN where the input is smaller than the truth, or has holes."""
+    sums_covered: dict[int, Mask] = field(default_factory=dict)
+    """For each side, which sums over squares lie inside their 90% interval."""
 
     @property
     def clipped(self) -> Floats:
@@ -98,7 +101,12 @@ def run_trial(
 
 
 def score_pair(
-    restorer: Restorer, clean: Array, observed: Array, problem: Degradation, **options: Any
+    restorer: Restorer,
+    clean: Array,
+    observed: Array,
+    problem: Degradation,
+    sums: bool = False,
+    **options: Any,
 ) -> Trial:
     """Restore an observation of an H×W×C image. A float image's peak is its largest magnitude."""
     truth, scale = problem.truth(clean).astype(np.float64), problem.scale
@@ -107,7 +115,7 @@ def score_pair(
     kinds = observed.dtype, clean.dtype
     if all(kind.kind in "iu" for kind in kinds) and kinds[0].name != kinds[1].name:
         raise ValueError(f"it holds {kinds[0]} values, but its reference holds {kinds[1]}")
-    result = problem.restore(restorer, observed, **options)
+    result = problem.restore(restorer, observed, sampling=sums, **options)
     gain, limits = 255 / (np.abs(truth).max() or 1), (-np.inf, np.inf)
     if clean.dtype.kind in "iu":
         gain = 255 / np.iinfo(clean.dtype).max
@@ -120,4 +128,8 @@ def score_pair(
     is_whole = scale == 1 and not missing.any()
     input_psnr = similarity.psnr(truth, given.clip(*limits)) if is_whole else np.nan
     judged = missing if missing.any() else ~missing
-    return Trial(truth, image, std, judged, limits, result.report.seconds, input_psnr)
+    covered = {
+        side: standard_errors_of_sums(result, truth / gain, judged, side) <= INTERVAL_REACH
+        for side in (SIDES if sums else ())
+    }
+    return Trial(truth, image, std, judged, limits, result.report.seconds, input_psnr, covered)

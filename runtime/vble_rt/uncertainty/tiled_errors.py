@@ -23,12 +23,32 @@ _BIAS_SMOOTHING = 8  # passes, which leave of a residual only what matters to a 
 
 
 class TiledErrors:
-    """Of one group of bands. Tiles share their random numbers where they overlap, so they agree."""
+    """Of a whole image, whose groups of bands err independently."""
+
+    def __init__(self, image: Floats, std: Floats, seed: int) -> None:
+        """`image` and `std` are CHW in the user's units, and may still be filled in."""
+        self._image, self._std, self._seed = image, std, seed
+        self._groups: list[tuple[slice, _Group]] = []
+
+    def add(self, bands: slice, observation: Observation, std_scale: float) -> None:
+        """`std_scale` is the calibration's factor in `std`."""
+        group = _Group(observation, self._image[bands], self._std[bands], std_scale)
+        self._groups.append((bands, group))
+
+    def deviation(self, index: int) -> Floats:
+        """One posterior sample, less the mean."""
+        planes = np.zeros_like(self._image)
+        for number, (bands, group) in enumerate(self._groups):
+            group.add_to(planes[bands], (self._seed, 1, number), index)
+        return planes
+
+
+class _Group:
+    """Tiles share their random numbers where they overlap, so they agree."""
 
     def __init__(
         self, observation: Observation, image: Floats, std: Floats, std_scale: float
     ) -> None:
-        """`image` and `std` are CHW in the user's units. `std` includes the factor `std_scale`."""
         if not observation.values.flags.owndata:  # the caller may reuse their array
             observation = replace(observation, values=observation.values.copy())
         channels = len(observation.known)  # the others are copies
@@ -114,13 +134,3 @@ def _white_at(key: Sequence[int], lines: list[Array], shape: tuple[int, ...]) ->
             :, rows[own_rows] % _BLOCK, columns[own_columns] % _BLOCK
         ]
     return white
-
-
-def deviation(
-    groups: list[tuple[slice, TiledErrors]], like: Floats, seed: int, index: int
-) -> Floats:
-    """One posterior sample of all bands, less the mean."""
-    planes = np.zeros_like(like)
-    for number, (bands, errors) in enumerate(groups):
-        errors.add_to(planes[bands], (seed, 1, number), index)
-    return planes
