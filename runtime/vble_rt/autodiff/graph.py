@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,10 @@ OPSET = 18
 IR_VERSION = 10
 
 _serial = itertools.count()
+
+_Type = tuple[tuple[int, ...], int]  # a shape and an element type
+_inferred_types: dict[Hashable, list[_Type]] = {}
+_MOST_SIGNATURES, _LONGEST_SETTING = 8192, 1024
 
 
 @dataclass(eq=False)
@@ -115,26 +119,43 @@ def apply(operator: str, *inputs: Operand, **attributes: Any) -> Value:
 def connect(node: Node, output_count: int) -> list[Value]:
     """Give `node` its outputs, with the shapes that ONNX infers."""
     node.outputs = [Value((), node=node) for _ in range(output_count)]
+    # Inference is most of the time that a graph takes to build, and most nodes repeat another.
+    signature = node.operator, repr(node.attributes), output_count, *map(_signature, node.inputs)
+    if (types := _inferred_types.get(signature)) is None:
+        if len(_inferred_types) > _MOST_SIGNATURES:
+            _inferred_types.clear()
+        types = _inferred_types[signature] = _infer_types(node)
+    for output, (shape, element_type) in zip(node.outputs, types, strict=True):
+        output.shape, output.element_type = shape, element_type
+    return node.outputs
+
+
+def _signature(value: Value | None) -> Hashable:
+    return value and (value.shape, value.element_type, _is_setting(value) and value.known.tobytes())
+
+
+def _is_setting(value: Value) -> bool:
+    """Whether it is a constant that may hold axes or sizes, on which a shape can depend."""
+    return (
+        value.array is not None and value.array.ndim <= 1 and value.array.size <= _LONGEST_SETTING
+    )
+
+
+def _infer_types(node: Node) -> list[_Type]:
     inputs = [value for value in node.inputs if value]
     inferred = onnx.shape_inference.infer_node_outputs(
         onnx.defs.get_schema(node.operator, OPSET),
         node.to_proto(),
         {v.name: helper.make_tensor_type_proto(v.element_type, v.shape) for v in inputs},
-        {
-            v.name: numpy_helper.from_array(v.array)
-            for v in inputs
-            if v.array is not None and v.array.ndim <= 1
-        },
+        {v.name: numpy_helper.from_array(v.known) for v in inputs if _is_setting(v)},
     )
-    for output in node.outputs:
-        tensor = inferred[output.name].tensor_type
+    tensors = [inferred[output.name].tensor_type for output in node.outputs]
+    for tensor in tensors:
         if not tensor.HasField("shape") or not all(
             axis.HasField("dim_value") for axis in tensor.shape.dim
         ):
             raise ValueError(f"the shape of a {node.operator} node's output is not fixed")
-        output.shape = tuple(axis.dim_value for axis in tensor.shape.dim)
-        output.element_type = tensor.elem_type
-    return node.outputs
+    return [(tuple(axis.dim_value for axis in one.shape.dim), one.elem_type) for one in tensors]
 
 
 def nodes_behind(values: Iterable[Value]) -> list[Node]:

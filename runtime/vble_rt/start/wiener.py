@@ -35,9 +35,10 @@ _OPPONENT_POWERS, _GREY_POWERS = (1, 0.04, 0.01), (1 / 3,)
 _NOISE_FLOOR = 3e-3
 _NEARBY = 8  # passes of smoothing, over which a noise level is pooled
 _GAP = 16  # output pixels over which the periodic grid bends from one edge to the other
-_AT_EDGES = Patience(16, 4e-5), Patience(16, 4e-4), Patience(16, 8e-4)  # for each opponent colour
+_AT_EDGES = Patience(10, 4e-5), Patience(4, 4e-4), Patience(3, 8e-4)  # for each opponent colour
 # Undoing a blur magnifies whatever error is left in the holes.
 _IN_HOLES, _IN_BLURRED_HOLES = Patience(16, 1e-6), Patience(64, 1e-6)
+_IN_SMALL_HOLES, _SMALL_HOLE = 5, 4  # iterations; pixels
 
 # A graph cannot look at the noise before it is built, so it provides for this many octaves.
 _TRACED_OCTAVES = 5
@@ -120,7 +121,7 @@ class _Model:
         # A mask for each channel ties the colours together.
         missing, together = np.ones(planes.shape, bool), list(fields)
         missing[:, : self._size[0], : self._size[1]] = ~known
-        patience = _IN_BLURRED_HOLES if self._operator.blurs else _IN_HOLES
+        patience = _IN_BLURRED_HOLES if self._operator.blurs else _patience_in_holes(known)
         planes = completed_in_holes(planes, missing, self._colours, together, patience)
         yield from zip(planes, together, strict=True)
 
@@ -169,6 +170,17 @@ class _Model:
 
 
 _kept_model = functools.lru_cache(3)(_Model)
+
+
+def _patience_in_holes(known: Mask) -> Patience:
+    """Scattered holes settle in a few iterations. Wide ones, and a mosaic of colours, take more."""
+    if (known != known[0]).any():
+        return _IN_HOLES
+    missing = np.pad(~known[0], [(0, -side % _SMALL_HOLE) for side in known.shape[1:]], "edge")
+    blocks = missing.reshape(-1, _SMALL_HOLE, missing.shape[1] // _SMALL_HOLE, _SMALL_HOLE)
+    wide_share = blocks.all(1).all(2).mean() / missing.mean()
+    most = _IN_HOLES.iterations
+    return _IN_HOLES._replace(iterations=min(round(_IN_SMALL_HOLES + most * wide_share), most))
 
 
 def _pooled(variances: Floats, known: Mask) -> Floats:
