@@ -38,8 +38,8 @@ def stored_photograph(images: Images, side: int, rng: Rng) -> Floats:
 
 def full_size_photograph(images: Images, side: int, rng: Rng) -> Floats:
     """A camera's own pixels: soft, often plain, and often dim."""
-    scene = _planes(enlarged_crop(images, side, log_uniform(1, 3.5, rng), rng))
-    if rng.random() < 0.3:
+    scene = _planes(enlarged_crop(images, side, log_uniform(1.2, 4, rng), rng))
+    if rng.random() < 0.4:
         scene = blurred(scene, log_uniform(0.5, 3, rng))
     if rng.random() < 0.5:
         cast = np.exp(0.12 * normal((3, 1, 1), rng))

@@ -66,12 +66,14 @@ def camera(scene: Floats, rng: Rng) -> Floats:
     if rng.random() < 0.85:
         spread = log_uniform(0.6, 4, rng)
         colour = blurred(colour, spread) * rng.uniform(0.7, 1 + spread / 3)
-    if rng.random() < 0.65:
-        calmed = blurred(brightness, log_uniform(0.45, 1.4, rng))
-        # Noise reduction spares edges, and leaves some grain.
-        edges = ndimage.gaussian_gradient_magnitude(scene.mean(0), 1.2) * log_uniform(1, 40, rng)
-        kept = (edges + rng.uniform(-0.2, 0.5)).clip(0, 1)
-        brightness = calmed + (brightness - calmed) * kept
+    # Noise reduction spares edges and texture, and sharpening then adds to the noise there.
+    slopes = ndimage.gaussian_gradient_magnitude(scene.mean(0), 1.2)
+    edges = np.minimum(blurred(slopes, 1.0) * log_uniform(5, 80, rng), 1)
+    if rng.random() < 0.7:
+        calmed = blurred(brightness, log_uniform(0.45, 1.6, rng))
+        brightness = calmed + (brightness - calmed) * (edges + rng.uniform(-0.2, 0.4)).clip(0, 1)
+    if rng.random() < 0.6:
+        brightness *= 0.7 + edges * rng.uniform(0.3, 1.5)
     if rng.random() < 0.5:
         brightness += (brightness - blurred(brightness, rng.uniform(0.7, 1.8))) * rng.uniform(
             0, 1.2
