@@ -30,7 +30,7 @@ def rewritten(path, suffix):
     [
         ("a.mp4", b"\0\0\0\x20ftypisom\0\0\2\0isomiso2avc1mp41", "video is not supported"),
         ("a.png", b"RIFF\0\0\0\0AVI LIST", "video is not supported"),
-        ("a.jpg", imagecodecs.jpeg8_encode(np.ones((8, 8), "u2"), bitspersample=12), "12-bit JPEG"),
+        ("a.jpg", saved("JPEG").replace(b"\xc0\0\x11\x08", b"\xc1\0\x11\x0c"), "12-bit JPEG"),
         ("a.jp2", imagecodecs.jpeg2k_encode(np.ones((8, 8, 3), "u2")), "JPEG 2000 is not"),
         ("a.sgi", saved("SGI"), "SGI is not supported"),
         ("a.png", b"", "it is empty"),

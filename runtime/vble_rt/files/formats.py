@@ -46,7 +46,7 @@ WEBP = Format("WebP", (".webp",), rb"RIFF....WEBP", *_PHOTO)
 BMP = Format("BMP", (".bmp",), rb"BM.{12}[\x0c-\x7c]\0\0\0", *_PHOTO)
 TIFF = Format("TIFF", _suffixes("tif tiff btf tf8"), _TIFF_SIGNATURE, "tiff_reader", "tiff_writer")
 NPY = Format("NumPy", (".npy",), rb"\x93NUMPY", "npy", "npy")
-FITS = Format("FITS", _suffixes("fits fit fts"), rb"SIMPLE  =", "fits", "fits", extra="fits")
+FITS = Format("FITS", _suffixes("fits fit fts"), rb"SIMPLE *=", "fits", "fits", extra="fits")
 PACKED_FITS = Format(
     "FITS", _suffixes("fits.gz fit.gz fts.gz fits.fz fz"), None, "fits", None, ".fits", "fits"
 )

@@ -5,7 +5,7 @@ import re
 import struct
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -69,7 +69,7 @@ def read(source: Source) -> Picture:
 def opened(source: Source, name: str) -> ImageFile.ImageFile:
     try:
         with _our_limit():
-            return source.kept_open.enter_context(Image.open(source.path, formats=[name]))
+            return source.kept_open.enter_context(closing(Image.open(source.path, formats=[name])))
     except UnidentifiedImageError:
         raise ValueError(f"it is cut short, damaged or an unsupported kind of {name}") from None
 
