@@ -156,7 +156,7 @@ class Restorer:
         groups = capture.groups(colour, prior_is_rgb=self.prior.manifest.channels == 3)
 
         # Only float64 holds a small signal on a large offset.
-        kind = np.float64 if capture.planes.dtype == np.float64 else np.float32
+        kind = np.float64 if capture.planes.dtype.type is np.float64 else np.float32
         is_plain = bool(preset) or not finish  # then the samples are decoded draws
         mosaic = Mosaic(capture.output_shape, kind, sampling and is_plain)
         errors = TiledErrors(mosaic.image, mosaic.std, seed) if sampling and not is_plain else None

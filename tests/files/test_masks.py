@@ -42,7 +42,7 @@ def test_every_label_is_marked(missing, labels):
 
 @pytest.mark.parametrize("flag", ["--known", "--missing"])
 def test_the_erased_part_of_a_copy_is_missing(missing, photo, flag):
-    for copy in photo, 0 * photo:
+    for copy in photo, 0 * photo, 215 + photo // 7:
         np.testing.assert_array_equal(missing(np.dstack([copy, 255 - SOFT]), flag), SOFT > 0)
 
 
@@ -76,3 +76,11 @@ def test_a_half_erased_copy_is_in_doubt(missing, photo):
     alpha = 255 * (np.indices(HOLE.shape)[0] < 30)
     with pytest.raises(ValueError, match="transparent or its opaque part"):
         missing(np.dstack([photo, alpha]), "--missing")
+
+
+@pytest.mark.parametrize("flag", ["--known", "--missing"])
+def test_a_mask_that_was_scanned_or_once_a_jpeg_is_read_by_its_halves(missing, tmp_path, rng, flag):
+    levels = 16 + 220 * (HOLE if flag == "--missing" else ~HOLE)
+    np.testing.assert_array_equal(missing(levels + rng.normal(0, 3, HOLE.shape), flag), HOLE)
+    Image.fromarray(np.uint8(levels)).save(tmp_path / "a.jpg")
+    np.testing.assert_array_equal(missing(Image.open(tmp_path / "a.jpg"), flag), HOLE)

@@ -22,7 +22,7 @@ from vble_rt.result import Report
 
 _PASSED_ON = ("scale", "reduction", "boundary")
 """Options that `Restorer.restore` takes as they are, beside the solver's."""
-_OTHER_SETTINGS = ("channel_axis", "bands", "keep_missing")
+_OTHER_SETTINGS = ("channel_axis", "bands", "keep_missing", "precision")
 """The other options, files apart, that a result depends on."""
 
 _MOST_NAMED = 3

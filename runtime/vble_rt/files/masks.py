@@ -11,7 +11,6 @@ from vble_rt.files.picture import Picture
 
 _CLEAR_MINORITY = 1 / 3
 _WHITES = (1, 255, 65535)
-_NO_MASK = "the mask is mostly grey, so it is unclear what it marks; make it black and white"
 
 
 def read_mask(path: Path, marks_missing: bool = False) -> Mask:
@@ -41,24 +40,19 @@ def _marked_in(picture: Picture, marks_missing: bool) -> Mask:
         if marks_missing:
             raise ValueError("the mask is colour on white; if white is good, give it as --known")
         levels = pixels.min(-1)
-    if picture.is_lossy:
-        # Compression rings around every edge, which cannot be told from a soft one.
-        if not _is_two_toned(levels):
-            raise ValueError(_NO_MASK)
-        return np.asarray(levels > levels.max() / 2)
-    return _marked(levels, marks_missing)
+    # Compression rings around every edge, which cannot be told from a soft one.
+    return _brighter_half(levels) if picture.is_lossy else _marked(levels, marks_missing)
 
 
 def _with_alpha(pixels: Array, alpha: Array, marks_missing: bool) -> Array:
     """Levels that are high where the mask marks, for a file with transparent parts."""
     solid = pixels[alpha == alpha.max()]
-    is_white = solid.min(-1) > solid.max() / 2
-    if (
-        is_white.any()
-        and _is_two_toned(solid.max(-1))
-        and (is_white == (solid.max(-1) > solid.max() / 2)).all()
-    ):
-        if not (marks_missing or is_white.all()):
+    if solid.min() == solid.max() > 0:  # white paint
+        return alpha
+    is_black = solid.max(-1) <= solid.max() / 2
+    is_black_or_white = (is_black | (solid.min(-1) > solid.max() / 2)).all()
+    if 0 < is_black.mean() < 1 and is_black_or_white and _is_two_toned(solid):
+        if not marks_missing:
             raise ValueError("the mask has both black and transparent parts; keep only one kind")
         return np.asarray(pixels.max(-1) * (alpha / alpha.max()))
     # The colours are a picture's or a brush's, and say nothing.
@@ -84,24 +78,34 @@ def _marked(levels: Array, marks_missing: bool) -> Mask:
         return np.asarray(levels == white)
     lines = np.atleast_2d(levels)
     is_flat = (lines == np.roll(lines, 1, -1)) & (lines == np.roll(lines, 1, -2))
-    is_labels = is_flat[np.atleast_2d(is_grey)].mean() > 0.5 or (black == 0 and 1 < white < 128)
-    # What the mask calls good is one level, unless it is a picture or a map of probabilities.
-    is_unmarked_half = (levels > black / 2 + white / 2) != marks_missing
-    is_exact = levels == (black if marks_missing else white)
-    if not is_labels and is_exact.sum() < _CLEAR_MINORITY * is_unmarked_half.sum():
-        raise ValueError(_NO_MASK)
+    is_flat = is_flat.reshape(levels.shape)
+    is_good = levels == (black if marks_missing else white)
+    has_areas = is_flat[is_grey].mean() > 0.5 and is_flat[levels == black].mean() > 0.5
+    is_labels = has_areas or (black == 0 and 1 < white < 128)
+    # What is good has one level, unless the mask was scanned, compressed or is none at all.
+    good_half = np.sum((levels > black / 2 + white / 2) != marks_missing)
+    if not is_labels and is_good.sum() < _CLEAR_MINORITY * good_half:
+        return _brighter_half(levels)
     if marks_missing or (is_labels and white not in _WHITES):
         return np.asarray(levels > black)
     if is_labels:
         raise ValueError(
             "it is unclear whether the mask's grey areas are good; make them white or black"
         )
-    return np.asarray(is_exact)
+    return np.asarray(is_good)
+
+
+def _brighter_half(levels: Array) -> Mask:
+    if not _is_two_toned(levels):
+        raise ValueError(
+            "the mask is mostly grey, so it is unclear what it marks; make it black and white"
+        )
+    return np.asarray(levels > levels.max() / 2)
 
 
 def _is_two_toned(levels: Array) -> bool:
     """Whether nearly all levels are close to 0 or to the highest."""
-    return bool(np.mean(abs(levels / (levels.max() or 1) - 0.5) > 0.3) > 0.9)
+    return bool(np.mean(abs(levels / (levels.max() or 1) - 0.5) > 0.25) > 0.9)
 
 
 def _is_colour_on_white(pixels: Array, brightest: Array) -> bool:
