@@ -50,9 +50,8 @@ def pieces_of(picture: Picture, problem: dict[str, Any]) -> Iterator[Piece]:
 
 
 def _raw_piece(picture: Picture, camera: Camera, problem: dict[str, Any]) -> Piece:
-    raw = RawProblem.of(
-        picture.pages[0][..., 0], camera, problem["noise"], problem["blur"] is not None
-    )
+    has_kernel = isinstance(problem["blur"], list | np.ndarray)
+    raw = RawProblem.of(picture.pages[0][..., 0], camera, problem["noise"], has_kernel)
     layout = Layout.of(raw.observed, -1)
     given = layout.known_planes(layout.to_planes(raw.observed), problem["known"])
     known = raw.known & layout.from_planes(given)

@@ -8,6 +8,7 @@ so blurred counts stay linear.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -21,6 +22,7 @@ from vble_rt.forward.noise import Sensor, parse_noise
 from vble_rt.observation.shot_noise import estimate_shot_noise
 
 _WHITE = 65535
+_ROWS = 64
 _LEAST_GAIN = 0.01  # in counts; rounding alone is more noise than this gives
 _CORRELATION = 0.5  # between the channels' errors at one pixel
 
@@ -67,9 +69,12 @@ class RawProblem:
 
     def developed(self, restored: Floats) -> Floats:
         """sRGB on a 16-bit scale, not clipped."""
-        return _encoded(self._linear(restored) @ self._matrix.T)
+        return _by_rows(lambda rows: _encoded(self._linear(rows) @ self._matrix.T), restored)
 
     def developed_std(self, restored: Floats, std: Floats) -> Floats:
+        return _by_rows(self._std_of_rows, restored, std)
+
+    def _std_of_rows(self, restored: Floats, std: Floats) -> Floats:
         spread = 2 * np.abs(restored) * std if self.is_root else std
         together, apart = spread @ self._matrix.T, spread**2 @ self._matrix.T**2
         reach = np.sqrt(_CORRELATION * together**2 + (1 - _CORRELATION) * apart)
@@ -86,6 +91,14 @@ class RawProblem:
         # The mean of a root, squared, falls short of the mean by the root's variance.
         offset = self.camera.balance * (_pedestal(self.sensor) - self.sensor.gain / 4)
         return np.asarray(restored * np.abs(restored) - offset.astype(np.float32))
+
+
+def _by_rows(function: Callable[..., Floats], *images: Floats) -> Floats:
+    """A few rows at a time, as a full frame's intermediate values would take gigabytes."""
+    whole = np.empty(images[0].shape, np.float32)
+    for top in range(0, len(whole), _ROWS):
+        whole[top : top + _ROWS] = function(*(image[top : top + _ROWS] for image in images))
+    return whole
 
 
 def _span(camera: Camera) -> float:
