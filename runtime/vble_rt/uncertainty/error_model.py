@@ -23,7 +23,7 @@ from vble_rt.uncertainty.texture import Texture, channel_correlation
 White = Callable[[tuple[int, ...]], Floats]
 """Gives white noise of a shape."""
 
-_PATIENCE = Patience(16, 2e-4)
+_PATIENCE, _PROBE_PATIENCE = Patience(16, 2e-4), Patience(10, 1e-3)
 # Exact data would stall the solver. It is trusted as far as this share of what white noise of the
 # error's own size would add to it.
 _LEAST_NOISE = 0.5
@@ -115,14 +115,14 @@ class _Sampler:
         self.gains = np.ones_like(grids.pyramid(seen, _POOLING)[-1]) if gains is None else gains
         for probe in range(_PROBES * (gains is None) + 1):
             if probe:
-                self.gains = self.gains * self._correction(self._solved(white, white, 1))
+                self.gains = self.gains * self._correction(self._solved(white, white, 1, _PROBE_PATIENCE))
             self._roughness = first * grids.expanded(self.gains, std.shape, _POOLING)
             self._precision = Precision(self._data, self._roughness, self._correlation)
 
     def drawn(self, in_image: White, in_data: White, sign: int) -> Floats:
-        return np.asarray(self._solved(in_image, in_data, sign) * self._is_uncertain * self._unit)
+        return np.asarray(self._solved(in_image, in_data, sign, _PATIENCE) * self._is_uncertain * self._unit)
 
-    def _solved(self, in_image: White, in_data: White, sign: int) -> Floats:
+    def _solved(self, in_image: White, in_data: White, sign: int, patience: Patience) -> Floats:
         precision, noise = self._precision, in_data(self._noise.shape)
         noise = self._correlate(noise) if self._correlate else noise
         right = self._adjoint(self._weights * (self._noise * noise + sign * self._residual))
@@ -131,7 +131,7 @@ class _Sampler:
             precision.add_pull(right, along, axis)
         # What the data cannot see is the slowest to converge, so the solve starts from there.
         start = fine * self._roughness
-        return start + solve(precision, right - precision(start), precision.precondition, _PATIENCE)
+        return start + solve(precision, right - precision(start), precision.precondition, patience)
 
     def _weights_of(self, is_seen: Floats, is_local: bool, white: White) -> Floats:
         gain = float(np.sqrt(np.mean(self._forward(white(self._std.shape)) ** 2)))
