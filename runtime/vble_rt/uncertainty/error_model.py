@@ -10,7 +10,7 @@ one linear solve (Papandreou and Yuille's sampling by perturbation), and runs no
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,20 +18,23 @@ from vble_rt.base.arrays import Floats
 from vble_rt.start.conjugate_gradients import Linear, Patience, solve
 from vble_rt.uncertainty import grids
 from vble_rt.uncertainty.precision import COARSEST, DataTerm, Precision
+from vble_rt.uncertainty.residual import Residual
 from vble_rt.uncertainty.texture import Texture, channel_correlation
 
 White = Callable[[tuple[int, ...]], Floats]
 """Gives white noise of a shape."""
 
-_PATIENCE, _PROBE_PATIENCE = Patience(16, 2e-4), Patience(10, 1e-3)
-# Exact data would stall the solver. It is trusted as far as this share of what white noise of the
-# error's own size would add to it.
-_LEAST_NOISE = 0.5
+_PATIENCE = Patience(14, 2e-4)
+# Exact data would stall the solver. So the noise is taken as at least these shares of a white
+# error's effect on the data, and of the mean's own residual.
+_LEAST_NOISE, _LEAST_OF_RESIDUAL = 0.5, 0.7
+_FINEST_FIT = 0.15  # of that effect: no sample is made to fit more closely
 _FAINTEST = 1e-3  # of the typical error
 _FIRST_ROUGHNESS, _LEAST_UNOBSERVED = 8.0, 0.3
-_PROBES, _POOLING = 2, 4  # draws that set the roughness; the pyramid level that they are pooled on
+_POOLING = 4  # the pyramid level on which the draws' size is measured
 _ENOUGH_VALUES = 20  # independent ones, at which a probe's verdict counts by half
-_BOLDNESS = 1.5  # the data hides part of a change in roughness, so the change has to be larger
+# Of the log of a draw's size against that of the roughness: the noise's share does not grow.
+_USUAL_SLOPE, _SMALL_MOVE = 0.75, 0.2
 
 
 @dataclass(frozen=True)
@@ -43,21 +46,30 @@ class Evidence:
     noise: Floats | float
     """The standard deviation of each datum; infinite where it is missing."""
     residual: Floats
-    """The data less the mean's prediction. A bias of the mean shows here, and widens the draws."""
+    """The data less the mean's prediction. NaN where that is not known."""
     is_local: bool = False
-    """Whether each datum is a weighted mean of nearby values, as under a blur or a mask."""
+    """Whether the data is a grid like the image, of weighted means of nearby values."""
     correlate: Linear | None = None
     """Makes white noise into noise of the data's spectrum, if that is not white."""
+
+
+class Fit(NamedTuple):
+    """What the probing draws found."""
+
+    gains: Floats
+    """Of the roughness, on a coarse grid."""
+    refitted: float
+    """See `Residual.share_to_fit`."""
 
 
 class ErrorModel:
     """`mean` and `std` are C×H×W or C×Z×H×W. Nothing is computed before the first draw."""
 
     def __init__(
-        self, mean: Floats, std: Floats, evidence: Evidence, gains: Floats | None = None
+        self, mean: Floats, std: Floats, evidence: Evidence, fit: Fit | None = None
     ) -> None:
-        """`gains`, from another model of the same arguments, saves finding them again."""
-        self._mean, self._std, self._evidence, self._gains = mean, std, evidence, gains
+        """`fit`, from another model of the same arguments, saves finding it again."""
+        self._mean, self._std, self._evidence, self._fit = mean, std, evidence, fit
 
     def deviation(self, seed: int, index: int) -> Floats:
         """One posterior sample, less the mean."""
@@ -71,12 +83,12 @@ class ErrorModel:
         return self._sampler.drawn(in_image, in_data, (-1) ** index)
 
     @property
-    def gains(self) -> Floats | None:
-        return self._sampler.gains if self._std.any() else None
+    def fit(self) -> Fit | None:
+        return self._sampler.fit if self._std.any() else None
 
     @cached_property
     def _sampler(self) -> "_Sampler":
-        return _Sampler(self._mean, self._std, self._evidence, self._gains)
+        return _Sampler(self._mean, self._std, self._evidence, self._fit)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_sampler"}
@@ -85,7 +97,7 @@ class ErrorModel:
 class _Sampler:
     """It works in single precision, in units of the typical error."""
 
-    def __init__(self, mean: Floats, std: Floats, evidence: Evidence, gains: Floats | None) -> None:
+    def __init__(self, mean: Floats, std: Floats, evidence: Evidence, fit: Fit | None) -> None:
         self._unit = unit = float(np.exp(np.log(std[std > 0]).mean()))
         mean = ((mean - mean.mean()) / unit).clip(-1e12, 1e12).astype(np.float32)
         self._std = std = (std / unit).clip(max=1e9).astype(np.float32)
@@ -96,13 +108,14 @@ class _Sampler:
         self._correlate = evidence.correlate
         noise = np.broadcast_to(np.divide(evidence.noise, unit), evidence.residual.shape)
         is_seen = noise < 1e9
-        self._noise, self._residual = (
-            np.where(is_seen, values, 0).astype(np.float32)
-            for values in (noise, evidence.residual / unit)
-        )
+        self._noise = np.where(is_seen, noise, 0).astype(np.float32)
 
         white = _white_from(np.random.default_rng(0))
-        self._weights = self._weights_of(is_seen, evidence.is_local, white)
+        felt = self._white_error_in_data(evidence.is_local, white)
+        stated = np.maximum(self._noise, _FINEST_FIT * felt)
+        self._residual = Residual(evidence.residual / unit, stated, is_seen, evidence.is_local)
+        least = np.maximum(_LEAST_NOISE * felt, _LEAST_OF_RESIDUAL * self._residual.size)
+        self._weights = (is_seen / np.maximum(self._noise, least) ** 2).astype(np.float32)
         self._data = self._data_term(evidence.is_local, white)
         self._correlation = channel_correlation(mean)
         seen = np.ones_like(std[:1])
@@ -112,32 +125,53 @@ class _Sampler:
         self._texture = Texture(mean, std, seen, self._correlation)
 
         first = self._first_roughness()
-        self.gains = np.ones_like(grids.pyramid(seen, _POOLING)[-1]) if gains is None else gains
-        for probe in range(_PROBES * (gains is None) + 1):
-            if probe:
-                self.gains = self.gains * self._correction(self._solved(white, white, 1, _PROBE_PATIENCE))
-            self._roughness = first * grids.expanded(self.gains, std.shape, _POOLING)
-            self._precision = Precision(self._data, self._roughness, self._correlation)
+        self.fit = fit or Fit(np.ones_like(grids.pyramid(seen, _POOLING)[-1]), 0.0)
+        self._set_roughness(first)
+        if not fit:
+            self._probe(first, white)
+
+    def _probe(self, first: Floats, white: White) -> None:
+        """Bring the draws to the size `std`, by two steps of the secant method on logarithms."""
+        slope, previous = _USUAL_SLOPE, None
+        for _ in range(2):
+            probe = self._solved(white, white, 0.0)
+            excess, trust = self._excess(probe)
+            if previous is not None:
+                moved = np.log(self.fit.gains)
+                # The usual slope counts as a small move of its own, in case there was none.
+                evidence = np.mean(moved * (excess - previous)) + _SMALL_MOVE**2 * _USUAL_SLOPE
+                slope = float(np.clip(evidence / (np.mean(moved**2) + _SMALL_MOVE**2), 0.5, 1.5))
+            gains = self.fit.gains * np.exp(-trust * excess.clip(-0.7, 0.7) / slope)
+            self.fit = Fit(gains, self._residual.share_to_fit(self._forward(probe)))
+            self._set_roughness(first)
+            previous = excess
+
+    def _set_roughness(self, first: Floats) -> None:
+        self._roughness = first * grids.expanded(self.fit.gains, first.shape, _POOLING)
+        self._precision = Precision(self._data, self._roughness, self._correlation)
 
     def drawn(self, in_image: White, in_data: White, sign: int) -> Floats:
-        return np.asarray(self._solved(in_image, in_data, sign, _PATIENCE) * self._is_uncertain * self._unit)
+        # The slow part takes both signs, so that it widens a sum's interval and does not move it.
+        shift = sign * self._residual.slow + self.fit.refitted * self._residual.fast
+        solved = self._solved(in_image, in_data, shift)
+        return np.asarray(solved * self._is_uncertain * self._unit)
 
-    def _solved(self, in_image: White, in_data: White, sign: int, patience: Patience) -> Floats:
+    def _solved(self, in_image: White, in_data: White, shift: Floats | float) -> Floats:
         precision, noise = self._precision, in_data(self._noise.shape)
         noise = self._correlate(noise) if self._correlate else noise
-        right = self._adjoint(self._weights * (self._noise * noise + sign * self._residual))
+        right = self._adjoint(self._weights * (self._noise * noise + shift))
         fine, differences = self._texture.drawn(in_image(self._std.shape))
         for axis, along in differences.items():
             precision.add_pull(right, along, axis)
         # What the data cannot see is the slowest to converge, so the solve starts from there.
         start = fine * self._roughness
-        return start + solve(precision, right - precision(start), precision.precondition, patience)
+        return start + solve(precision, right - precision(start), precision.precondition, _PATIENCE)
 
-    def _weights_of(self, is_seen: Floats, is_local: bool, white: White) -> Floats:
+    def _white_error_in_data(self, is_local: bool, white: White) -> Floats:
+        """The standard deviation that a white error of the size `std` would give each datum."""
         gain = float(np.sqrt(np.mean(self._forward(white(self._std.shape)) ** 2)))
         error = np.abs(self._forward(self._std)) if is_local else 1.0
-        least = gain * (_LEAST_NOISE * error + _FAINTEST) + 1e-15
-        return np.asarray(is_seen / np.maximum(self._noise, least) ** 2, np.float32)
+        return np.asarray(gain * (error + _FAINTEST) + 1e-15, np.float32)
 
     def _data_term(self, is_local: bool, white: White) -> DataTerm:
         forward, adjoint, weights = self._forward, self._adjoint, self._weights
@@ -163,8 +197,8 @@ class _Sampler:
         octaves = grids.local_mean(octaves, 1, self._is_uncertain + np.float32(1e-6))
         return np.asarray(std * np.sqrt(_FIRST_ROUGHNESS / (octaves + _LEAST_UNOBSERVED)))
 
-    def _correction(self, probe: Floats) -> Floats:
-        """The factor, on the pooling level, that would bring a draw's size to `std`."""
+    def _excess(self, probe: Floats) -> tuple[Floats, Floats]:
+        """On the pooling level: the log of a draw's size over `std`, and how far to trust it."""
 
         def pooled(planes: Floats) -> Floats:
             sums = grids.pyramid(planes.mean(0, keepdims=True, dtype=np.float32), _POOLING)[-1]
@@ -174,8 +208,7 @@ class _Sampler:
         ratio = pooled(scores**2) / pooled(self._is_uncertain.astype(np.float32))
         # A smooth draw, as in a large hole, has few independent values to judge by.
         values = pooled(np.diff(scores, prepend=scores[..., :1]) ** 2) / ratio
-        trust = values / (values + _ENOUGH_VALUES)
-        return np.asarray(ratio.clip(1 / 4, 4) ** (-_BOLDNESS * trust / 2))
+        return np.log(ratio) / 2, values / (values + _ENOUGH_VALUES)
 
 
 def _white_from(rng: np.random.Generator) -> White:

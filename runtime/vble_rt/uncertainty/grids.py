@@ -5,6 +5,7 @@ import numpy as np
 from vble_rt.base.arrays import Floats
 
 TINY = np.float32(1e-30)
+_FURTHER_LEVELS = 6
 
 
 def spatial_axes(planes: Floats) -> list[int]:
@@ -82,3 +83,14 @@ def local_sum(planes: Floats, level: int) -> Floats:
 def local_mean(planes: Floats, level: int, weights: Floats | None = None) -> Floats:
     weights = np.ones_like(planes[:1]) if weights is None else weights
     return local_sum(planes * weights, level) / (local_sum(weights, level) + TINY)
+
+
+def nearest_mean(planes: Floats, weights: Floats, finest: int) -> Floats:
+    """As `local_mean` on the level `finest`, but reaching further where nothing near has weight."""
+
+    def gathered(values: Floats) -> Floats:
+        levels = pyramid(values, finest + _FURTHER_LEVELS)[finest:]
+        faded = [level / 2 ** ((values.ndim + 1) * n) for n, level in enumerate(levels)]
+        return expanded(collapsed(faded), values.shape, finest)
+
+    return gathered(planes * weights) / (gathered(weights) + TINY)

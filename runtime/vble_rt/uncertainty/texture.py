@@ -7,12 +7,12 @@ from vble_rt.base.arrays import Floats
 from vble_rt.uncertainty import grids
 
 # Amplitude over that of a 1/f spectrum: a sum of Gaussians of this height and width in pixels.
-_SPECTRUM = (0.55, 0.0), (1.0, 1.0), (1.0, 6.0)
+_SPECTRUM = (0.75, 0.0), (1.0, 1.0), (1.0, 6.0)
 _FINE = 3.0  # pixels; a Gaussian of this width separates fine detail from coarse
 # Colour varies more slowly than brightness: a nearly grey image has this share of it in what is
 # finer than a Gaussian of this width.
-_FINE_COLOUR, _COLOUR_WIDTH = 0.35, 12.0
-_MOST_CORRELATED = 0.97
+_FINE_COLOUR, _COLOUR_WIDTH = 0.5, 12.0
+_MOST_CORRELATED = 0.92
 _MOST_ORIENTED, _FAINT_EDGE = 0.85, 0.1
 _BORROWED_DETAIL, _MOST_DETAIL = 3.0, 2.0
 
@@ -85,10 +85,5 @@ class Texture:
 def _detail_in_holes(slope: Floats, std: Floats, seen: Floats) -> Floats:
     """A factor for fine detail, so that a hole in the sky is smooth and one in grass is not."""
     hole = np.exp(-grids.local_sum(seen, 1))
-    sums, counts = (grids.pyramid(planes, 6) for planes in ((slope + std) * seen, seen))
-    around, count = (
-        grids.collapsed([planes / 16**level for level, planes in enumerate(levels)])
-        for levels in (sums, counts)
-    )
-    wanted = _BORROWED_DETAIL * (around + grids.TINY) / (count * std + grids.TINY)
+    wanted = _BORROWED_DETAIL * grids.nearest_mean(slope + std, seen, 0) / np.maximum(std, 1e-6)
     return np.asarray(1 + hole * (np.minimum(wanted, _MOST_DETAIL) - 1))

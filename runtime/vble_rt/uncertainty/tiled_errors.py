@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from vble_rt.base.arrays import Array, Floats, smooth
+from vble_rt.base.arrays import Array, Floats
 from vble_rt.observation.observation import Observation
 from vble_rt.observation.problem import Problem
 from vble_rt.tiling.tiles import Tile, plan_tiles
 from vble_rt.uncertainty.banded_noise import banded
 from vble_rt.uncertainty.convolution import Convolution
-from vble_rt.uncertainty.error_model import ErrorModel, Evidence
+from vble_rt.uncertainty.error_model import ErrorModel, Evidence, Fit
 
 _LONGEST, _MARGIN = 512, 16  # output pixels
 _BLOCK = 128  # pixels a side that share a stream of random numbers
 _MOST_KEPT = 1 << 21  # values, up to which the tiles' models are kept between draws
-_BIAS_SMOOTHING = 8  # passes, which leave of a residual only what matters to a sum
 
 
 class TiledErrors:
@@ -55,7 +54,7 @@ class _Group:
         self._observation, self._image, self._std = observation, image[:channels], std[:channels]
         self._std_scale = std_scale
         self._models: dict[int, ErrorModel] = {}
-        self._gains: dict[int, Floats | None] = {}
+        self._fits: dict[int, Fit | None] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_models": {}}
@@ -64,14 +63,14 @@ class _Group:
         """Add draw `index` of the series `key` to the CHW `planes`."""
         unit = self._observation.span * self._std_scale
         for number, tile in enumerate(self._tiles):
-            model = self._models.get(number) or self._model(tile, self._gains.get(number))
+            model = self._models.get(number) or self._model(tile, self._fits.get(number))
             in_image, in_data = (
                 partial(_white_at, (*key, index, stream), self._lines(tile, scale))
                 for stream, scale in enumerate((tile.scale, 1))
             )
             drawn = tile.inside(model.drawn(in_image, in_data, index))
             planes[tile.window] += tile.weight * drawn * planes.dtype.type(unit)
-            self._gains[number] = model.gains
+            self._fits[number] = model.fit
             if self._std.size <= _MOST_KEPT:
                 self._models[number] = model
 
@@ -87,7 +86,7 @@ class _Group:
         spans = zip(tile.corner, tile.size, self._observation.known.shape[1:], strict=True)
         return [(np.arange(n * scale) + start * scale) % (side * scale) for start, n, side in spans]
 
-    def _model(self, tile: Tile, gains: Floats | None) -> ErrorModel:
+    def _model(self, tile: Tile, fit: Fit | None) -> ErrorModel:
         observation, operator = self._observation, self._observation.operator
         if self._tiles[1:]:
             operator = replace(operator, boundary="unknown")
@@ -96,7 +95,7 @@ class _Group:
         mean = (image.astype(np.float64) - observation.offset) / observation.span
         std = std / observation.span / self._std_scale
         evidence = _evidence(observation.part(tile.corner, tile.size, operator), mean)
-        return ErrorModel(mean, std, evidence, gains)
+        return ErrorModel(mean, std, evidence, fit)
 
 
 def _evidence(problem: Problem, mean: Floats) -> Evidence:
@@ -106,17 +105,13 @@ def _evidence(problem: Problem, mean: Floats) -> Evidence:
     # The mean's margins are not kept, so it predicts nothing where the kernel reads past the frame.
     (top, left), (bottom, right) = -(-np.array(operator.margins) // operator.scale)
     inside = np.s_[:, top : max(rows - bottom, 0), left : max(columns - right, 0)]
-    residual = np.zeros(known.shape, np.float32)
-    residual[inside] = (known * (problem.observed - convolution.forward(mean)))[inside]
-    # Scaled by the noise, so that a bright source's residual does not spill into the dark.
-    levels = np.broadcast_to(noise.levels, known.shape)
-    scale = np.where(levels > 0, levels, np.inf)
-    bias = smooth(residual / scale, _BIAS_SMOOTHING) * levels
+    residual = np.full(known.shape, np.nan, np.float32)
+    residual[inside] = (problem.observed - convolution.forward(mean))[inside]
     return Evidence(
         convolution.forward,
         convolution.adjoint,
-        np.where(known, levels, np.inf),
-        bias,
+        np.where(known, noise.levels, np.inf),
+        residual,
         is_local=True,
         correlate=None if noise.bands is None else partial(banded, noise.bands),
     )
