@@ -24,11 +24,12 @@ from vble_rt.uncertainty.texture import Texture, channel_correlation
 White = Callable[[tuple[int, ...]], Floats]
 """Gives white noise of a shape."""
 
-_PATIENCE = Patience(14, 2e-4)
-# Exact data would stall the solver. So the noise is taken as at least these shares of a white
-# error's effect on the data, and of the mean's own residual.
-_LEAST_NOISE, _LEAST_OF_RESIDUAL = 0.5, 0.7
+# Exact data would stall the solver. So the noise is taken as at least a share of a white error's
+# effect on the data, and a smaller share takes more iterations. An operator that is not local needs
+# a smaller one, since it may see all frequencies of the error.
+_LOCAL_SOLVE, _OTHER_SOLVE = (0.5, Patience(14, 2e-4)), (0.2, Patience(40, 2e-4))
 _FINEST_FIT = 0.15  # of that effect: no sample is made to fit more closely
+_LEAST_OF_RESIDUAL = 0.7  # nor is the noise taken as less than this share of the mean's residual
 _FAINTEST = 1e-3  # of the typical error
 _FIRST_ROUGHNESS, _LEAST_UNOBSERVED = 8.0, 0.3
 _POOLING = 4  # the pyramid level on which the draws' size is measured
@@ -98,9 +99,9 @@ class _Sampler:
     """It works in single precision, in units of the typical error."""
 
     def __init__(self, mean: Floats, std: Floats, evidence: Evidence, fit: Fit | None) -> None:
-        self._unit = unit = float(np.exp(np.log(std[std > 0]).mean()))
+        self._unit = unit = float(np.exp(np.log(std[std > 1e-7 * std.max()]).mean()))
         mean = ((mean - mean.mean()) / unit).clip(-1e12, 1e12).astype(np.float32)
-        self._std = std = (std / unit).clip(max=1e9).astype(np.float32)
+        self._std = std = (std / unit).astype(np.float32)
         self._is_uncertain = std > _FAINTEST
         self._forward, self._adjoint = (
             partial(_in_single, linear) for linear in (evidence.forward, evidence.adjoint)
@@ -114,7 +115,8 @@ class _Sampler:
         felt = self._white_error_in_data(evidence.is_local, white)
         stated = np.maximum(self._noise, _FINEST_FIT * felt)
         self._residual = Residual(evidence.residual / unit, stated, is_seen, evidence.is_local)
-        least = np.maximum(_LEAST_NOISE * felt, _LEAST_OF_RESIDUAL * self._residual.size)
+        share, self._patience = _LOCAL_SOLVE if evidence.is_local else _OTHER_SOLVE
+        least = np.maximum(share * felt, _LEAST_OF_RESIDUAL * self._residual.size)
         self._weights = (is_seen / np.maximum(self._noise, least) ** 2).astype(np.float32)
         self._data = self._data_term(evidence.is_local, white)
         self._correlation = channel_correlation(mean)
@@ -165,7 +167,8 @@ class _Sampler:
             precision.add_pull(right, along, axis)
         # What the data cannot see is the slowest to converge, so the solve starts from there.
         start = fine * self._roughness
-        return start + solve(precision, right - precision(start), precision.precondition, _PATIENCE)
+        right -= precision(start)
+        return start + solve(precision, right, precision.precondition, self._patience)
 
     def _white_error_in_data(self, is_local: bool, white: White) -> Floats:
         """The standard deviation that a white error of the size `std` would give each datum."""
@@ -202,7 +205,7 @@ class _Sampler:
 
         def pooled(planes: Floats) -> Floats:
             sums = grids.pyramid(planes.mean(0, keepdims=True, dtype=np.float32), _POOLING)[-1]
-            return grids.local_sum(sums, 1) / 2 ** (sums.ndim - 1) + 1e-3
+            return np.asarray(grids.local_sum(sums, 1) / 2 ** (sums.ndim - 1) + 1e-3)
 
         scores = probe * self._is_uncertain / np.maximum(self._std, _FAINTEST)
         ratio = pooled(scores**2) / pooled(self._is_uncertain.astype(np.float32))
@@ -212,7 +215,7 @@ class _Sampler:
 
 
 def _white_from(rng: np.random.Generator) -> White:
-    return partial(rng.standard_normal, dtype=np.float32)
+    return lambda shape: rng.standard_normal(shape, np.float32)
 
 
 def _in_single(linear: Linear, values: Floats) -> Floats:

@@ -40,7 +40,7 @@ class RegionSums:
             bins, weights = numbers * channels + bins, np.ones_like(weights)
             shape = [len(labels), channels]
 
-        def summed(values: Floats) -> Floats:
+        def summed(values: Array) -> Floats:
             return np.bincount(bins, values, np.prod(shape)).reshape(shape).astype(np.float64)
 
         std = weights * self._std[places]
