@@ -16,6 +16,23 @@ def thumbnail(pixels: Array) -> Array:
     return unmasked(pixels[::stride, ::stride]).copy()
 
 
+def sections(volume: Array, guide: Floats, aspect: float = 1.0) -> Array:
+    """H×W×C: a lateral section of a CZHW volume, and below it an axial one.
+
+    They cross where `guide` has the most light. `aspect` is a voxel's depth over its width.
+    """
+    lines = np.stack([np.var(plane, -1).sum(0) for plane in guide.swapaxes(0, 1)])
+    weights = (lines / (lines.max() or 1)) ** 2 + 1e-12
+    # A median, since the middle of a hollow body holds less light than its top and bottom.
+    depth, row = (
+        np.searchsorted(np.cumsum(weights.sum(axis)), weights.sum() / 2) for axis in (1, 0)
+    )
+    planes = np.arange(max(round(len(lines) * aspect), 1)) / aspect
+    axial = unmasked(volume[:, planes.astype(int).clip(max=len(lines) - 1), row])
+    rule = np.full_like(axial[:, :1], guide[:, depth].max(), np.float64)
+    return np.moveaxis(np.concatenate([unmasked(volume[:, depth]), rule, axial], 1), 0, -1)
+
+
 def draw_figure(
     observed: Array, image: Floats, std: Floats, kernels: Floats | None = None
 ) -> Image.Image:

@@ -7,24 +7,28 @@ import functools
 import os
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vble_rt.backends.cores import usable_cores
 from vble_rt.base.arrays import Array, Floats
 from vble_rt.base.labels import Labels
+from vble_rt.base.layout import Layout
 from vble_rt.blind.doubt import Doubt
 from vble_rt.blind.settling import settled
-from vble_rt.figure import thumbnail
+from vble_rt.figure import sections, thumbnail
 from vble_rt.forward.kernels import Blur, is_auto
 from vble_rt.forward.noise import ShotNoise, of_channels
-from vble_rt.observation.capture import Capture
+from vble_rt.observation.capture import Capture, checked_range
 from vble_rt.observation.channels import Group
 from vble_rt.observation.estimated_noise import EstimatedNoise
 from vble_rt.priors.manifest import Calibration
 from vble_rt.priors.prior import Prior
+from vble_rt.reconstruction.solution import Solution
 from vble_rt.result import Report, Result
 from vble_rt.tiling.blend import Mosaic
 from vble_rt.tiling.engine import SMALLEST_TILE, Engine
@@ -95,6 +99,7 @@ class Restorer:
         colour: bool | str = "auto",
         finish: bool = True,
         *,
+        depth_axis: int | None = None,
         reduction: str = "bicubic",
         rate: float | None = None,
         prior_weight: float | None = None,
@@ -124,6 +129,8 @@ class Restorer:
             channel_axis: Where a 3-D `y` has its channels.
             colour: "auto" reads three channels as RGB; False restores each band alone.
             finish: False skips the head: the plain mean and std of decoded draws.
+            depth_axis: Where `y`, then Z×H×W or Z×H×W×C, has its planes. It is restored as a
+                volume, and `blur` is a Z×H×W PSF or "gaussian:SIGMA_Z,SIGMA_XY".
             reduction: How `scale` came about: "bicubic", "area" (binning) or "decimate".
             rate: The prior's rate, in place of the one chosen for the problem.
             prior_weight: λ, in place of the default.
@@ -147,6 +154,17 @@ class Restorer:
             y, known, noise = labels.values(y), labels.aligned(known), labels.aligned(noise)
             channel_axis = labels.channel_axis(channel_axis)
             labelled = functools.partial(labels.attached, is_decimated=reduction == "decimate")
+        if depth_axis is not None:
+            from vble_rt.reconstruction.stack import Stack
+            from vble_rt.reconstruction.volumes import restore_volumes
+
+            _check_for_volume(request, scale)
+            stack = Stack.of(y, depth_axis, channel_axis, blur, boundary, known, noise, data_range)
+            threads = self._engine.solvers.backend.threads or usable_cores()
+            found = restore_volumes(stack, self._denoise, effort, seed, sampling, threads, progress)
+            shown = sections(stack.volumes, found.mean)
+            result = self._result(found, stack.layout, shown, started, stack.notes, labelled)
+            return replace(result, kernel=stack.kernel)
         capture = Capture.of(
             y, channel_axis, blur, scale, boundary, reduction, known, noise, data_range
         )
@@ -178,6 +196,41 @@ class Restorer:
             capture.kernel,
             labelled,
         )
+
+    def reconstruct(
+        self,
+        y: ArrayLike,
+        operator: Any,
+        shape: Sequence[int],
+        noise: ArrayLike | str = "auto",
+        *,
+        effort: str = "normal",
+        seed: int = 0,
+        data_range: tuple[float, float] | None = None,
+        progress: Callable[[float], object] | None = None,
+    ) -> Result:
+        """Reconstruct the real image `x` from `y = operator @ x.ravel() + noise`.
+
+        Args:
+            y: Real or complex, of any shape. NaN marks a missing value.
+            operator: Anything that `scipy.sparse.linalg.aslinearoperator` takes.
+            shape: The image's, H×W or H×W×C. The operator sees it flattened in C order.
+            noise: The standard deviation in `y`'s units, of the real and of the imaginary part:
+                one, or an array that broadcasts to `y`. "auto" estimates one.
+            effort: "fast", "normal" or "best".
+            seed: The same seed gives the same result.
+            data_range: The image's black and white, in place of those of a first estimate.
+            progress: Called with the fraction done after each round.
+        """
+        from vble_rt.reconstruction.any_operator import layout_of, reconstruct
+
+        started, request = time.perf_counter(), Request(effort)
+        _check_whole("seed", seed, 0)
+        layout, limits = layout_of(shape), checked_range(data_range)
+        found, start = reconstruct(
+            y, operator, layout, noise, limits, self._denoise, request.effort, seed, progress
+        )
+        return self._result(found, layout, np.moveaxis(start, 0, -1), started)
 
     def freeze(
         self,
@@ -249,6 +302,34 @@ class Restorer:
         gain = model.gain * span if isinstance(model, ShotNoise | EstimatedNoise) else 0.0
         return _Fit(noise, settings.rate, settings.steps, residual, gain)
 
+    def _denoise(self, planes: Floats, level: float) -> tuple[Floats, Floats]:
+        """The prior as a plug-in denoiser. With a head, steps add little to plain denoising."""
+        result = self.restore(
+            planes,
+            noise=level,
+            effort="fast",
+            steps=0 if self.prior.manifest.head else None,
+            channel_axis=0,
+            data_range=(0, 1),
+            sampling=False,
+        )
+        return result.image, result.std
+
+    def _result(
+        self,
+        found: Solution,
+        layout: Layout,
+        shown: Array,
+        started: float,
+        notes: tuple[str, ...] = (),
+        labelled: Callable[[Array], Floats] = np.asarray,
+    ) -> Result:
+        """Of a volume or a user's operator. Their rounds have many rates, so none is reported."""
+        fit = _Fit(found.noise, 0.0, found.iterations, found.residual, found.noise_gain)
+        image, std = (labelled(layout.from_planes(planes)) for planes in (found.mean, found.std))
+        report = self._report([fit], started, notes)
+        return Result(image, std, report, found.deviation, layout, thumbnail(shown), None, labelled)
+
     def _report(self, fits: list[_Fit], started: float, notes: tuple[str, ...] = ()) -> Report:
         noise, rate, steps, residual, gain = np.mean(fits, 0).tolist()
         seconds = time.perf_counter() - started
@@ -272,6 +353,13 @@ def _report_part(
 ) -> None:
     if progress:
         progress((index + done) / parts)
+
+
+def _check_for_volume(request: Request, scale: int) -> None:
+    usual = vars(Request(request.effort))
+    unusual = [name for name, value in vars(request).items() if value != usual[name]]
+    if unusual := unusual + ["scale"] * (scale != 1):
+        raise ValueError(f"a volume takes no {' or '.join(unusual)}; leave it at its default")
 
 
 def _check_whole(name: str, value: int, least: int) -> None:

@@ -15,7 +15,7 @@ from PIL import Image
 
 from vble_rt.base.arrays import Array, Floats
 from vble_rt.base.layout import Layout
-from vble_rt.figure import draw_figure
+from vble_rt.figure import draw_figure, sections
 from vble_rt.uncertainty.sums import DRAWS, RegionSums
 
 MAX_SAMPLE_VALUES = 4_000_000_000
@@ -38,6 +38,7 @@ class Report:
     noise: float
     """The standard deviation given or estimated, in the input's units; if it varies, typical."""
     rate: float
+    """0 for a volume or a user's operator, where it changes from round to round."""
     steps: int
     device: str
     backend: str
@@ -109,14 +110,23 @@ class Result:
 
     @property
     def kernel_planes(self) -> Floats | None:
-        """`kernel` as C×H×W."""
+        """`kernel` as C×H×W, or the planes of a volume's PSFs."""
         if self.kernel is None:
             return None
-        return self.kernel[None] if self.kernel.ndim == 2 else self._layout.to_planes(self.kernel)
+        if self.kernel.ndim == 2 or self._is_volume:
+            return self.kernel.reshape(-1, *self.kernel.shape[-2:])
+        return self._layout.to_planes(self.kernel)
+
+    @property
+    def _is_volume(self) -> bool:
+        return self._layout.to_planes(self.image).ndim == 4
 
     def figure(self) -> Image.Image:
         """The input with its kernel, the image and the standard deviation side by side."""
-        image, std = (np.moveaxis(self._layout.to_planes(a), 0, -1) for a in (self.image, self.std))
+        image, std = (self._layout.to_planes(values) for values in (self.image, self.std))
+        if self._is_volume:
+            return draw_figure(self._thumbnail, sections(image, image), sections(std, image))
+        image, std = np.moveaxis(image, 0, -1), np.moveaxis(std, 0, -1)
         return draw_figure(self._thumbnail, image, std, self.kernel_planes)
 
     def _repr_png_(self) -> bytes:

@@ -26,7 +26,7 @@ _FIRST_LEVEL, _LAST_LEVEL = 0.18, 0.05  # of the range
 _AVERAGED = 0.3  # the share of the rounds, at the end, whose mean is the result
 _TYPICAL_ROUGHNESS = 0.4  # of an image's standard deviation
 _ERROR_DRAWS, _POOLING = 4, 2.5  # pixels
-_OF_GAUSSIAN = 0.9
+_OF_GAUSSIAN = 0.65  # the share of a Gaussian model's variance that the prior leaves
 
 
 def layout_of(shape: Sequence[int]) -> Layout:
@@ -46,7 +46,7 @@ def reconstruct(
     denoise: Denoise,
     effort: str,
     seed: int,
-    progress: Callable[[float], object],
+    progress: Callable[[float], object] | None,
 ) -> tuple[Solution, Floats]:
     """And the linear estimate that it started from."""
     stated = _posed(y, operator, layout, noise)
@@ -66,7 +66,8 @@ def reconstruct(
         if done > rounds - averaged:
             mean += step.estimate / averaged
             doubt += std**2 / averaged
-        progress(done / rounds)
+        if progress:
+            progress(done / rounds)
 
     std = _std(problem, mean, doubt, span, np.random.default_rng([seed, 2]))
     forward, adjoint = problem.operator.forward, problem.operator.adjoint

@@ -23,7 +23,7 @@ class Block(NamedTuple):
     @property
     def weight(self) -> Floats:
         """The weights of all blocks add up to one."""
-        return np.asarray(np.einsum("z,i,j", *self.tapers))
+        return np.asarray(np.einsum("z,i,j->zij", *self.tapers))
 
 
 def plan_blocks(shape: tuple[int, ...], psf_shape: tuple[int, ...]) -> list[Block]:

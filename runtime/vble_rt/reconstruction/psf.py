@@ -1,6 +1,7 @@
 """3-D point spread functions: from a description or an array, and on another voxel size."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,13 @@ def is_volume_spec(spec: str) -> bool:
 
 def channel_psfs(blur: Blur, channels: int) -> tuple[list[Floats], tuple[str, ...]]:
     """A ZHW PSF for each channel, from one for all or a list; and notes on what was done."""
-    given: list[Any] = [blur]
-    if isinstance(blur, list | tuple) and any(isinstance(k, str) or np.ndim(k) > 2 for k in blur):
-        given = list(blur)
-    elif isinstance(blur, np.ndarray) and blur.ndim == 4:
-        given = list(blur)
+    listed: Any = blur if isinstance(blur, list | tuple | np.ndarray) and np.iterable(blur) else []
+    is_list = any(isinstance(psf, str) or np.ndim(psf) > 2 for psf in listed)
+    given = list(listed) if is_list else [blur]
     if len(given) not in (1, channels):
         raise ValueError(f"there are {len(given)} PSFs for {channels} channels")
     psfs, notes = zip(*map(given_psf, given), strict=True)
-    return list(psfs) * (channels // len(given)), tuple(dict.fromkeys(sum(notes, [])))
+    return list(psfs) * (channels // len(given)), tuple(dict.fromkeys(chain(*notes)))
 
 
 def given_psf(blur: ArrayLike | str | None) -> tuple[Floats, list[str]]:

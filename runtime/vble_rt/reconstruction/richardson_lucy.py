@@ -65,7 +65,9 @@ class RichardsonLucy:
         self._due = max(round(_BETWEEN * self._supported), 1)
         root = self._root[self._blur.frame]
         # The iterations have amplified the noise, in proportion to their number.
-        level = self._root_noise * (_LEAST_LEVEL + _LEVEL * self._supported) * max(self._best_misfit, 1)
+        level = (
+            self._root_noise * (_LEAST_LEVEL + _LEVEL * self._supported) * max(self._best_misfit, 1)
+        )
         # The prior darkens what lies within the noise of black, so black is lifted clear of that.
         self._lift = _LIFT * level
         self._white = max(float(root.max()), 4 * level) + self._lift

@@ -103,7 +103,7 @@ def _even_noise(planes: Floats, known: Mask) -> float:
 
 
 def _black(planes: Floats, known: Mask, noise: ShotNoise, zero: float) -> float:
-    """Where shot noise would vanish, but not below the user's `zero` nor above the darkest light."""
+    """Where shot noise would vanish, if that is between the user's `zero` and the darkest light."""
     window = (1, 5, 5)
     share = ndimage.uniform_filter(known.astype(np.float32), window)
     means = ndimage.uniform_filter(planes, window)[known] / share[known]

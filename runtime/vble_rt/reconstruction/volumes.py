@@ -40,10 +40,10 @@ def restore_volumes(
     seed: int,
     sampling: bool,
     threads: int,
-    progress: Callable[[float], object],
+    progress: Callable[[float], object] | None,
 ) -> Solution:
     # Only float64 holds a small signal on a large offset.
-    kind = np.float64 if stack.volumes.dtype == np.float64 else np.float32
+    kind = np.float64 if stack.volumes.dtype.type is np.float64 else np.float32
     mean, std = (np.zeros(stack.volumes.shape, kind) for _ in range(2))
     errors, figures = VolumeErrors(mean, std, seed), []
     channels = zip(stack.volumes, stack.known, stack.psfs, strict=True)
@@ -108,7 +108,8 @@ def _solve(
     variance += _OF_MOVED * ndimage.uniform_filter(light - predicted, 5) ** 2
     if not known.all():
         seen, whole = (
-            blur.adjoint(mask.astype(np.float32))[blur.frame] for mask in (known, np.ones_like(known))
+            blur.adjoint(mask.astype(np.float32))[blur.frame]
+            for mask in (known, np.ones_like(known))
         )
         variance += (1 - seen / np.maximum(whole, 1e-9)).clip(0) ** 4 * light.var(where=known)
     noise = np.where(known, np.sqrt(noise_variance(predicted)), np.float32(np.inf))
@@ -116,11 +117,12 @@ def _solve(
 
 
 def _part(
-    progress: Callable[[float], object],
+    progress: Callable[[float], object] | None,
     channel: int,
     channels: int,
     block: int,
     blocks: int,
     done: float,
 ) -> None:
-    progress((channel + (block + done) / blocks) / channels)
+    if progress:
+        progress((channel + (block + done) / blocks) / channels)
