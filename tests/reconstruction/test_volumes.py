@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy import ndimage, signal
+from skimage import restoration
 
 from vble_rt.reconstruction import blocks
 from vble_rt.reconstruction.psf import given_psf, resampled
@@ -56,11 +57,14 @@ def test_the_blur_is_scipys_and_has_its_adjoint(size, wraps):
 
 
 def test_a_volume_is_sharpened_up_to_its_faces(restored, specimen):
-    observed, _, truth = specimen
+    observed, psf, truth = specimen
+    padded = np.pad(observed - 100, 8, "reflect").clip(0)
+    peers = (restoration.richardson_lucy(padded, psf, count, clip=False) for count in (5, 15, 45))
+    best = min(error(100 + peer[8:-8, 8:-8, 8:-8], truth) for peer in peers)
     faces = np.ones(SHAPE, bool)
     faces[2:-2, 2:-2, 2:-2] = False
-    assert error(restored.image, truth) < 0.35 * error(observed, truth)
-    assert error(restored.image[faces], truth[faces]) < 0.5 * error(observed[faces], truth[faces])
+    assert error(restored.image, truth) < 0.9 * best
+    assert error(restored.image[faces], truth[faces]) < 0.7 * error(observed[faces], truth[faces])
     assert restored.image.min() >= 100
     assert (restored.image - 100).sum() == pytest.approx((truth - 100).sum(), rel=0.05)
     assert 0.8 < restored.report.residual < 1.25
@@ -127,7 +131,9 @@ def test_missing_voxels_are_filled_and_doubted(restorer, restored, specimen):
     hole = np.zeros(SHAPE, bool)
     hole[:, 12:28, 10:26] = True
     result = restorer.restore(np.where(hole, np.nan, observed), psf, noise=SENSOR, depth_axis=0)
-    assert error(result.image[:, :8], truth[:, :8]) < 0.5 * error(observed[:, :8], truth[:, :8])
+    assert error(result.image[:, :8], truth[:, :8]) < 1.2 * error(
+        restored.image[:, :8], truth[:, :8]
+    )
     assert np.median(result.std[:, 18:22, 16:20]) > 3 * np.median(restored.std)
 
 

@@ -23,7 +23,7 @@ def channel_psfs(blur: Blur, channels: int) -> tuple[list[Floats], tuple[str, ..
     """A ZHW PSF for each channel, from one for all or a list; and notes on what was done."""
     listed: Any = blur if isinstance(blur, list | tuple | np.ndarray) and np.iterable(blur) else []
     is_list = any(isinstance(psf, str) or np.ndim(psf) > 2 for psf in listed)
-    given = list(listed) if is_list else [blur]
+    given: list[Any] = list(listed) if is_list else [blur]
     if len(given) not in (1, channels):
         raise ValueError(f"there are {len(given)} PSFs for {channels} channels")
     psfs, notes = zip(*map(given_psf, given), strict=True)

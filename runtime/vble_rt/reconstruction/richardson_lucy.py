@@ -38,7 +38,7 @@ class RichardsonLucy:
 
     @property
     def light(self) -> Floats:
-        return np.square(self._root[self._blur.frame])
+        return self._root[self._blur.frame] ** 2
 
     def start(self, most: int, rng: np.random.Generator) -> None:
         """Iterate for as long as that better predicts some voxels that are held out."""

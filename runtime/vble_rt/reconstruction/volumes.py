@@ -44,7 +44,8 @@ def restore_volumes(
 ) -> Solution:
     # Only float64 holds a small signal on a large offset.
     kind = np.float64 if stack.volumes.dtype.type is np.float64 else np.float32
-    mean, std = (np.zeros(stack.volumes.shape, kind) for _ in range(2))
+    mean: Floats = np.zeros(stack.volumes.shape, kind)
+    std = np.zeros_like(mean)
     errors, figures = VolumeErrors(mean, std, seed), []
     channels = zip(stack.volumes, stack.known, stack.psfs, strict=True)
     for channel, (volume, known, psf) in enumerate(channels):
