@@ -26,6 +26,7 @@ from vble_rt.forward.noise import ShotNoise, of_channels
 from vble_rt.observation.capture import Capture, checked_range
 from vble_rt.observation.channels import Group
 from vble_rt.observation.estimated_noise import EstimatedNoise
+from vble_rt.observation.response_choice import with_response
 from vble_rt.priors.manifest import Calibration
 from vble_rt.priors.prior import Prior
 from vble_rt.reconstruction.solution import Solution
@@ -101,6 +102,7 @@ class Restorer:
         *,
         depth_axis: int | None = None,
         reduction: str = "bicubic",
+        response: str = "auto",
         rate: float | None = None,
         prior_weight: float | None = None,
         data_range: tuple[float, float] | None = None,
@@ -132,6 +134,8 @@ class Restorer:
             depth_axis: Where `y`, then Z×H×W or Z×H×W×C, has its planes. It is restored as a
                 volume, and `blur` is a Z×H×W PSF or "gaussian:SIGMA_Z,SIGMA_XY".
             reduction: How `scale` came about: "bicubic", "area" (binning) or "decimate".
+            response: How the values follow the light that was blurred: "linear" or "srgb".
+                "auto" tells them apart in a photograph. The result is in `y`'s encoding.
             rate: The prior's rate, in place of the one chosen for the problem.
             prior_weight: λ, in place of the default.
             data_range: Black and white in `y`'s units, in place of the data's own range.
@@ -171,10 +175,11 @@ class Restorer:
         doubt = Doubt()
         if is_auto(blur) or not preset:
             capture, doubt = settled(capture, is_auto(blur))
+        capture = with_response(capture, "linear" if preset and response == "auto" else response)
         groups = capture.groups(colour, prior_is_rgb=self.prior.manifest.channels == 3)
 
         # Only float64 holds a small signal on a large offset.
-        kind = np.float64 if capture.planes.dtype.type is np.float64 else np.float32
+        kind = np.float64 if np.result_type(capture.planes, "f4").itemsize > 4 else np.float32
         is_plain = bool(preset) or not finish  # then the samples are decoded draws
         mosaic = Mosaic(capture.output_shape, kind, sampling and is_plain)
         errors = TiledErrors(mosaic.image, mosaic.std, seed) if sampling and not is_plain else None

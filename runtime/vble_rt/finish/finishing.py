@@ -6,7 +6,6 @@ import numpy as np
 
 from vble_rt.base.arrays import Floats, is_traced, number, smooth
 from vble_rt.finish.head import FAINT_NOISE, Turn, exactness, run_head
-from vble_rt.finish.rings import without_rings
 from vble_rt.observation.problem import Problem
 from vble_rt.variational.decoded_moments import Draft
 from vble_rt.variational.settings import Settings, information_lost
@@ -36,14 +35,27 @@ def finish(
     if not is_traced(scene) and not (np.isfinite(scene).all() and np.isfinite(variance).all()):
         raise ValueError("the restoration diverged: the prior gave values that are not finite")
     variance = variance * settings.std_scale**2
-    floor = FAINT_NOISE if settings.finish and solver.manifest.head else settings.model_error
-    tolerance = problem.noise.levels**2 + floor**2
     if settings.finish:
+        tolerance = problem.noise.levels**2 + _finest(settings, solver) ** 2
         scene, variance = _with_observed_detail(scene, variance, problem, solver, tolerance)
-        if problem.operator.filters:
-            scene = without_rings(scene, problem)
-    residual = solver.residual(scene, problem.observed, problem.known)
-    return Finished(scene, variance, number((residual**2 / tolerance).sum()))
+    return Finished(scene, variance, squared_residual(scene, problem, settings, solver))
+
+
+def squared_residual(
+    scene: Floats,
+    problem: Problem,
+    settings: Settings,
+    solver: TileSolver,
+    ranges: Floats | float = 1.0,
+) -> float:
+    """Summed, in units of the noise and of the finest that the prior tells at those `ranges`."""
+    residual = problem.residual(problem.predicted(scene, solver)) * problem.known
+    tolerance = problem.noise.levels**2 + (_finest(settings, solver) * ranges) ** 2
+    return number((residual**2 / tolerance).sum())
+
+
+def _finest(settings: Settings, solver: TileSolver) -> float:
+    return FAINT_NOISE if settings.finish and solver.manifest.head else settings.model_error
 
 
 def _corrected(

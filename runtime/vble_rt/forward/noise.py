@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from vble_rt.base.arrays import Array, Floats, Mask, number, percentiles, single, smooth, thinned
 from vble_rt.base.layout import Layout
+from vble_rt.forward.likelihoods.poisson import Poisson
 
 SHOT_FORM = "poisson:GAIN[,READ[,BLACK]]"
 _FEWEST_PHOTONS = 0.2  # a pixel among dark neighbours is not thereby exact
@@ -58,6 +59,11 @@ class Noise:
     def in_window(self, observed: Floats, known: Mask, cut: PlaneMap) -> Noise:
         return self.mapped(cut)
 
+    def scaled(self, factor: Floats) -> Noise:
+        """Of the values times `factor`, which leaves the typical ones as they are."""
+        estimate, std = (a if a is None else a * factor for a in (self.estimate, self.estimate_std))
+        return replace(self, levels=self.levels * factor, estimate=estimate, estimate_std=std)
+
     def mapped(self, change: PlaneMap) -> Noise:
         """With `change` applied to every field that differs from pixel to pixel."""
         held: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -73,11 +79,36 @@ class ShotNoise:
     gain: float
     intercept: float
     least: float
+    black: float
+    """The value of no light."""
     typical: float = 0.0
     varies = True
 
     def std(self, signal: Array) -> Floats:
         return cast("Floats", np.sqrt(np.maximum(self.gain * signal + self.intercept, self.least)))
+
+    @property
+    def likelihood(self) -> Poisson:
+        return Poisson(self.gain, self.intercept)
+
+    def photons(self, signal: Floats) -> Floats:
+        """As many as would have the same ratio of signal to noise with no other noise."""
+        light = np.abs(signal - self.black)
+        return np.asarray(light**2 / (self.gain * light + self._dark_variance))
+
+    def light_of(self, photons: float) -> float:
+        """The inverse of `photons`, above black."""
+        half = self.gain * photons / 2
+        return half + math.sqrt(half**2 + photons * self._dark_variance)
+
+    @property
+    def _dark_variance(self) -> float:
+        return max(self.gain * self.black + self.intercept, (1e-3 * self.gain) ** 2)
+
+    def of_means(self, count: float, offset: float, span: float) -> ShotNoise:
+        """Of `(mean − offset) / span`, for means of `count` values."""
+        read = math.sqrt(self._dark_variance / count)
+        return Sensor(self.gain / count, read, self.black).shot_noise(offset, span)
 
     def typical_of(self, values: Array) -> ShotNoise:
         return replace(self, typical=typical_level(self.std(thinned(values))))
@@ -104,7 +135,8 @@ class Sensor(NamedTuple):
     def shot_noise(self, offset: float, span: float) -> ShotNoise:
         """Of the values `(signal − offset) / span`."""
         gain, read, black = self.gain / span, self.read / span, (self.black - offset) / span
-        return ShotNoise(gain, read**2 - gain * black, read**2 + _FEWEST_PHOTONS * gain**2)
+        least = read**2 + _FEWEST_PHOTONS * gain**2
+        return ShotNoise(gain, read**2 - gain * black, least, black)
 
 
 # An array holds standard deviations that broadcast to CHW planes. A name asks for an estimate.

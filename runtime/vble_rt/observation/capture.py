@@ -13,6 +13,7 @@ from vble_rt.base.layout import Layout, check_size
 from vble_rt.forward.kernels import Blur, band_kernels, blur_kernel, is_auto, stacked
 from vble_rt.forward.noise import StatedNoise, of_channels, parse_noise
 from vble_rt.forward.operators import Operator
+from vble_rt.forward.response import Srgb
 from vble_rt.observation.channels import Group, group_channels
 from vble_rt.observation.estimated_noise import Estimator
 from vble_rt.observation.observation import Observation
@@ -37,6 +38,8 @@ class Capture:
     """Black and white, if the user gave them."""
     notes: tuple[str, ...] = ()
     """What was done to the input, for `Report.notes`."""
+    curve: Srgb | None = None
+    """The response, unless it is linear."""
 
     @staticmethod
     def of(
@@ -113,7 +116,13 @@ class Capture:
         operator = self.operators[(bands.start or 0) % len(self.operators)]
         noise = of_channels(self.noise, bands)
         whole = Observation.of(
-            self.planes[bands], self.known[bands], operator, noise, estimator, self.limits
+            self.planes[bands],
+            self.known[bands],
+            operator,
+            noise,
+            estimator,
+            self.limits,
+            self.curve,
         )
         return whole.undecimated() if self.is_decimated and not operator.blurs else whole
 

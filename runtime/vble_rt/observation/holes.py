@@ -19,11 +19,12 @@ def _spread(sums: Floats, counts: Floats) -> Floats:
     means: Floats = sums / np.maximum(counts, 1)
     if counts.all() or max(sums.shape[1:]) == 1:
         return means
-    coarse = _double(_spread(_halve(sums), _halve(counts)))
+    coarse = _double(_spread(block_sums(sums), block_sums(counts)))
     return np.where(counts > 0, means, coarse[:, : sums.shape[1], : sums.shape[2]])
 
 
-def _halve(planes: Floats) -> Floats:
+def block_sums(planes: Floats) -> Floats:
+    """Over blocks of 2×2."""
     planes = np.pad(planes, [(0, 0), *((0, size % 2) for size in planes.shape[1:])])
     rows = planes[:, ::2] + planes[:, 1::2]
     return cast("Floats", rows[..., ::2] + rows[..., 1::2])

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from vble_rt.base.arrays import Floats, Mask
+from vble_rt.forward.likelihoods.camera import Clipped
+from vble_rt.forward.likelihoods.gaussian import Likelihood
 from vble_rt.forward.noise import Noise
 from vble_rt.forward.operators import Operator
+from vble_rt.observation.richardson_lucy import Linear
 
 _NOISE_LEFT = 0.5
 
@@ -20,6 +25,30 @@ class Problem:
     known: Mask
     operator: Operator
     noise: Noise
+    likelihood: Likelihood = field(default_factory=Likelihood)
+    """The exact one, of which `observed` and `noise` are the Gaussian approximation."""
+
+    @property
+    def is_clipped(self) -> Mask:
+        likelihood = self.likelihood
+        return likelihood.is_clipped if isinstance(likelihood, Clipped) else np.zeros((), bool)
+
+    def predicted(self, scene: Floats, linear: Linear) -> Floats:
+        """What `scene` gives, before noise and clipping."""
+        return self.likelihood.to_stored(linear.observe(self.likelihood.to_light(scene)))
+
+    def residual(self, predicted: Floats) -> Floats:
+        """What the observation holds beyond `predicted`."""
+        if isinstance(self.likelihood, Clipped):
+            return self.likelihood.residual(predicted)
+        return self.observed - predicted
+
+    def linearised(self, scene: Floats, linear: Linear) -> Problem:
+        """With the values that the operator alone would have to give, near `scene`."""
+        if not isinstance(self.likelihood, Clipped):
+            return self
+        residual = self.residual(self.predicted(scene, linear)) * self.known
+        return replace(self, observed=linear.observe(scene) + residual)
 
     @property
     def cleaned(self) -> Floats:

@@ -46,9 +46,8 @@ def estimate_shot_noise(planes: Floats, known: Mask) -> ShotNoise | None:
         (gain, darkest), misfit = nnls(terms, weight)
         if misfit / np.linalg.norm(weight) < _MOST_MISFIT:
             if gain > 0:
-                return ShotNoise(
-                    float(gain), float(darkest - gain * signals[0]), float(darkest) / 2
-                )
+                intercept = float(darkest - gain * signals[0])
+                return ShotNoise(float(gain), intercept, float(darkest) / 2, -intercept / gain)
             break
     return None
 

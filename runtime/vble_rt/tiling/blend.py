@@ -39,11 +39,8 @@ class Mosaic:
         image += observation.offset
         np.sqrt(spread, out=spread)
         spread *= observation.span
-        if kept := observation.kept:
-            sources, rows, columns = kept.places
-            copies = sources if len(observation.known) == len(image) else slice(None)
-            image[copies, rows, columns] = kept.values
-            spread[copies, rows, columns] = kept.std
+        if observation.kept:
+            observation.kept.write(image, spread)
         return math.sqrt(squared_residual / max(observations, 1))
 
     def clear(self, channels: slice) -> None:

@@ -10,18 +10,16 @@ import numpy as np
 
 from vble_rt.base.arrays import Floats
 from vble_rt.base.workers import in_order
-from vble_rt.finish.finishing import finish
+from vble_rt.finish.finishing import Finished
 from vble_rt.observation.observation import Observation
 from vble_rt.observation.problem import Problem
 from vble_rt.priors.manifest import Manifest
-from vble_rt.start.wiener import linear_estimate
 from vble_rt.tiling.sampling import TileSampler
 from vble_rt.tiling.solver_cache import SolverCache, SolverKey
+from vble_rt.tiling.stages import concluded, started
 from vble_rt.tiling.tiles import Tile, plan_tiles
 from vble_rt.tiling.wide_starts import wide_starts
-from vble_rt.variational.decoded_moments import Draft
 from vble_rt.variational.settings import Settings
-from vble_rt.variational.solver import TileSolver
 
 # Where each run puts the scene on the latent's grid.
 _SHIFTS = ((0, 0), (3, 5), (5, 2), (6, 7))
@@ -74,34 +72,39 @@ def estimate_tiles(
     side_by_side = len(tiles) >= _FEWEST_SIDE_BY_SIDE
     # All before the first tile, while the result takes no memory yet. Each is let go once used.
     wide = {}
-    if operator.blurs and len(tiles) > 1:
+    if operator.blurs and len(tiles) > 1 and not observation.curve:
         wide = wide_starts(observation, tiles, operator, solvers.workers)
 
     def solve(first: int) -> list[TileEstimate]:
         chosen, streams = tiles[first : first + batch], rngs[first : first + batch]
         parts = [observation.part(tile.corner, tile.size, operator) for tile in chosen]
-        starts = [
-            wide.pop(tile.corner) if tile.corner in wide else linear_estimate(part)
-            for tile, part in zip(chosen, parts, strict=True)
-        ]
         channels, rows, columns = parts[0].observed.shape
         key = SolverKey(operator, (channels, rows, columns), _SHIFTS[0])
         shifted = [
             solvers[key._replace(shift=shift, side_by_side=side_by_side)]
             for shift in _SHIFTS[: settings.runs]
         ]
+        ranges, starts = zip(
+            *(
+                started(part, shifted[0], wide.pop(tile.corner, None))
+                for tile, part in zip(chosen, parts, strict=True)
+            ),
+            strict=True,
+        )
         # Copies fill the last batch, which is cheaper than compiling a step for its size.
         spare = batch - len(parts)
-        filled = parts + parts[:1] * spare, starts + starts[:1] * spare
+        shown = [local.problem for local in ranges]
+        filled = shown + shown[:1] * spare, starts + starts[:1] * spare
         runs = [solver.fit(*filled, settings, streams + [rng] * spare) for solver in shifted]
         estimates = []
-        for tile, part, stream, *posteriors in zip(chosen, parts, streams, *runs, strict=False):
-            drafts = [
-                solver.draft(posterior, part, settings, stream)
-                for solver, posterior in zip(shifted, posteriors, strict=True)
-            ]
-            sampler = TileSampler(tile, solvers, key, posteriors[0])
-            estimates.append(_estimate(drafts, part, settings, shifted[0], sampler))
+        for index, (tile, part) in enumerate(zip(chosen, parts, strict=True)):
+            own = [(solver, run[index]) for solver, run in zip(shifted, runs, strict=True)]
+            # The head errs differently on a flipped scene, so neighbours' errors partly cancel.
+            flips = tile.rows.number % 2 * 2 + tile.columns.number % 2
+            finished = concluded(
+                part, ranges[index], own, observation.shot, settings, streams[index], flips
+            )
+            estimates.append(_estimate(finished, part, TileSampler(tile, solvers, key, own[0][1])))
         return estimates
 
     workers = solvers.workers if side_by_side else 1
@@ -112,16 +115,8 @@ def estimate_tiles(
         solvers.backend.free_idle_memory()
 
 
-def _estimate(
-    drafts: list[Draft],
-    problem: Problem,
-    settings: Settings,
-    solver: TileSolver,
-    sampler: TileSampler,
-) -> TileEstimate:
-    # The head errs differently on a flipped scene, so neighbours' errors partly cancel in a blend.
-    flips = sampler.tile.rows.number % 2 * 2 + sampler.tile.columns.number % 2
-    scene, variance, squared_residual = finish(drafts, problem, settings, solver, flips)
+def _estimate(finished: Finished, problem: Problem, sampler: TileSampler) -> TileEstimate:
+    scene, variance, squared_residual = finished
     return TileEstimate(
         sampler.tile.inside(problem.operator.frame(scene)),
         sampler.tile.inside(problem.operator.frame(variance)),

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from vble_rt.base.arrays import Floats, Size
 from vble_rt.base.workers import in_order
 from vble_rt.forward.operators import Operator
+from vble_rt.observation.local_range import has_bright_parts
 from vble_rt.observation.observation import Observation
 from vble_rt.start.wiener import linear_estimate
 from vble_rt.tiling.tiles import Tile, blocks_of
@@ -32,7 +33,10 @@ def wide_starts(
         low, high = first - around, end + around
         if not observation.operator.continuation:
             low, high = np.maximum(low, 0), np.minimum(high, observation.known.shape[1:])
-        wide = linear_estimate(observation.part(tuple(low), tuple(high - low), operator))
+        window = observation.part(tuple(low), tuple(high - low), operator)
+        if has_bright_parts(window):  # their rings would reach every tile
+            return {}
+        wide = linear_estimate(window)
         # Half precision is far finer than a start's errors.
         own = _cut(wide, first - low, end - first, operator).astype(np.float16)
         return {tile.corner: _cut(own, tile.corner - first, tile.size, operator) for tile in block}

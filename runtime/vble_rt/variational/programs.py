@@ -6,6 +6,7 @@ from functools import cached_property
 from vble_rt.autodiff.graph import Value, placeholder, total
 from vble_rt.autodiff.reverse import gradients
 from vble_rt.backends import Backend, Program
+from vble_rt.forward.likelihoods.gaussian import Likelihood
 from vble_rt.priors.estimator_interface import estimator_input_shapes
 from vble_rt.priors.head_inputs import head_input_shapes
 from vble_rt.priors.prior import Prior
@@ -67,9 +68,14 @@ class Programs:
 
 
 def _compile_step(
-    prior: Prior, backend: Backend, method: Method, shapes: tuple[tuple[int, ...], ...], view: View
+    prior: Prior,
+    backend: Backend,
+    method: Method,
+    shapes: tuple[tuple[int, ...], ...],
+    view: View,
+    likelihood: type[Likelihood],
 ) -> Program:
-    return backend.compile(step(prior, view, method, shapes))
+    return backend.compile(step(prior, view.__call__, method, shapes, likelihood))
 
 
 def _compile_forward(backend: Backend, view: View) -> Program:

@@ -65,12 +65,17 @@ class TileSolver:
             for prefix, shape in zip(method.prefixes, shapes, strict=True)
             if method.name != "map-z"
         }
-        batch, floor = self.canvas.padded, np.float32(settings.model_error**2)
-        state |= self.programs.step(method, shapes, self.canvas.view).loop(
+        likelihood = problems[0].likelihood
+        kind: type = type(likelihood)
+        planes = [
+            one.likelihood.planes(one.observed, one.known, one.noise.levels, settings.model_error)
+            for one in problems
+        ]
+        state |= self.programs.step(method, shapes, self.canvas.view, kind).loop(
             state,
             {
-                "observed": batch(one.observed for one in problems),
-                "precision": batch(one.known / (one.noise.levels**2 + floor) for one in problems),
+                **{name: self.canvas.padded(one[name] for one in planes) for name in planes[0]},
+                **likelihood.scalars,
                 "prior_weight": settings.prior_weight,
                 "rate": settings.rate,
                 **self.operator.feeds,

@@ -1,0 +1,1 @@
+"""How likely an observation is, given a scene. Each kind is one module."""

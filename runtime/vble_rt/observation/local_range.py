@@ -1,0 +1,189 @@
+"""Showing the networks every region at a contrast that they were trained on.
+
+The scene is written as `excess + gain · shown`. A smooth `gain` turns bright areas down, and the
+`excess` holds what still stands out: stars, lamps and the rims of bright areas. Both come from a
+pilot estimate. The networks then restore `shown`, which looks like a photograph.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from vble_rt.base.arrays import Floats, is_traced, smooth
+from vble_rt.forward.likelihoods.camera import ThroughSrgb
+from vble_rt.forward.operators import Operator
+from vble_rt.observation.problem import Problem
+from vble_rt.observation.richardson_lucy import Linear, richardson_lucy
+
+BRIGHT = 2.5  # on the 0-1 scale; a photograph seldom gets there
+_SHOWN = (-0.5, 1.5)
+_GAIN_SIGMA = 3.0  # pixels
+_BRIGHT_ITERATIONS, _CURVE_ITERATIONS = 60, 25
+_DAMPING = 3.0  # in standard deviations of the noise
+_CLIPPED_SHARE = 0.45  # of the values round one
+_BEYOND_REACH = 2  # pixels
+_BALANCE_SIGMA, _BALANCE_ROUNDS = 3.0, 3
+_NEARBY = 8  # passes of smoothing
+_SPILL_ERROR, _MOST_ERROR = 0.02, 0.05  # a share of the excess's light; in ranges
+_UNRESOLVED = 0.4  # the pilot's error, as a share of the excess's finest detail
+
+
+class _Layers(NamedTuple):
+    """On the scene's grid."""
+
+    pilot: Floats
+    excess: Floats
+    gain: Floats
+    excess_variance: Floats
+    background: Floats
+    """The darkest level in each neighbourhood."""
+
+
+@dataclass(frozen=True)
+class LocalRange:
+    whole: Problem
+    problem: Problem
+    """Whose scene is `shown`."""
+    layers: _Layers | None = None
+    """None where the scene is shown as it is."""
+
+    @staticmethod
+    def of(problem: Problem, linear: Linear, is_bright: bool = False) -> LocalRange:
+        """`is_bright` tells that the scene is, though its observation may not be."""
+        if is_bright or has_bright_parts(problem):
+            return _compressed(problem, linear)
+        if isinstance(problem.likelihood, ThroughSrgb):
+            black = np.full_like(problem.observed, problem.likelihood.curve.black)
+            pilot = _pilot(problem, linear, black, _CURVE_ITERATIONS)
+            return LocalRange(problem, problem.linearised(pilot, linear))
+        return LocalRange(problem, problem)
+
+    @property
+    def ranges(self) -> Floats | float:
+        """Round each observed value, how many times the usual range the values span."""
+        if not self.layers:
+            return 1.0
+        from scipy import ndimage
+
+        side = _side(self.whole.operator)
+        return np.asarray(ndimage.maximum_filter(self.whole.observed, (1, side, side)).clip(1))
+
+    def lifted(self, shown: Floats, variance: Floats, linear: Linear) -> tuple[Floats, Floats]:
+        """The scene and its variance, from those of `problem`."""
+        if not self.layers:
+            return shown, variance
+        from scipy import ndimage
+
+        pilot, excess, gain, excess_variance, background = self.layers
+        scene, operator = excess + gain * shown, self.whole.operator
+        variance = gain**2 * variance + excess_variance
+        if operator.filters:
+            # A sharpened point gets a dark moat. Filling it in adds light, which is then balanced.
+            side = 2 * (int(np.max(operator.reach)) + _BEYOND_REACH) + 1
+            near = ndimage.maximum_filter(excess.max(0, keepdims=True) > 0, (1, side, side))
+            scene += smooth(near.astype(np.float32), 2) * np.maximum(background - scene, 0)
+            # The networks know few points, which may be as sharp as the pilot has them.
+            height = np.maximum(scene - background, 0) + self.whole.noise.typical + 1e-3
+            pointedness = (2 * (scene - smooth(scene, 2 * _NEARBY)) / height).clip(0, 1) ** 2
+            variance += (pointedness * (pilot - scene)) ** 2
+        return _balanced(scene, background, self.whole, linear), variance
+
+
+def has_bright_parts(problem: Problem) -> bool:
+    """Whether there is light far beyond the range, or may be behind clipped values."""
+    if is_traced(problem.observed):  # a frozen file takes values within its range
+        return False
+    is_clipped = problem.is_clipped
+    # Noise alone clips scattered values.
+    if is_clipped.any() and smooth(is_clipped.astype(np.float32), 1).max() > _CLIPPED_SHARE:
+        return True
+    return bool(problem.observed.max() > BRIGHT or problem.observed.min() < 1 - BRIGHT)
+
+
+def _side(operator: Operator) -> int:
+    """Of a neighbourhood of observed values that holds a point's image and some background."""
+    return 4 * int(np.max(operator.reach)) // operator.scale + 9
+
+
+def _compressed(problem: Problem, linear: Linear) -> LocalRange:
+    from scipy import ndimage  # slow to import, and seldom needed
+
+    operator = problem.operator
+    side = _side(operator)
+    darkest = ndimage.minimum_filter(smooth(problem.observed.clip(0, 1), _NEARBY), (1, side, side))
+    darkest = ndimage.uniform_filter(darkest, (1, side, side))
+    pilot = problem.observed
+    if operator.filters:
+        pilot = _pilot(problem, linear, darkest, _BRIGHT_ITERATIONS)
+    # Nothing is to be seen behind clipped values, so they need no turning down.
+    brightest = problem.observed.max() if problem.is_clipped.any() else np.inf
+    logarithm = np.log(np.maximum(np.minimum(pilot.max(0, keepdims=True), brightest), 1))
+    sigma = _GAIN_SIGMA * operator.scale
+    gain = np.exp(ndimage.gaussian_filter(logarithm, (0, sigma, sigma)))
+    shown = (pilot / gain).clip(*_SHOWN)
+    excess = gain * (pilot / gain - shown)
+
+    # The networks cannot clean what they were not shown.
+    levels = operator.spread(np.broadcast_to(problem.noise.levels, problem.known.shape))
+    excess_variance = (excess != 0) * levels**2
+    if operator.filters:
+        excess_variance += smooth((_UNRESOLVED * (excess - smooth(excess, 1))) ** 2, 1)
+    layers = _Layers(pilot, excess, gain, excess_variance, operator.spread(darkest))
+    return LocalRange(problem, _problem_of(shown, layers, problem, linear), layers)
+
+
+def _problem_of(shown: Floats, layers: _Layers, whole: Problem, linear: Linear) -> Problem:
+    """What the pilot's `shown` gives, plus what the pilot leaves unexplained at the same gain."""
+    turned_up = layers.gain * shown
+    predicted = whole.predicted(layers.excess + turned_up, linear)
+    gain = np.maximum(linear.observe(np.broadcast_to(layers.gain, shown.shape)), 1)
+    unexplained, added = whole.residual(predicted), np.zeros_like(predicted)
+    residual, noise = unexplained * whole.known, whole.noise
+    # Near the excess, its noise and the pilot's errors would swamp what is shown.
+    spill = np.abs(predicted - whole.predicted(turned_up, linear))
+    if whole.operator.filters:
+        spill = smooth(spill, 2)
+        added = np.minimum(_SPILL_ERROR * spill / gain, _MOST_ERROR) ** 2
+    errors = np.minimum(np.maximum(smooth(residual**2, 2), noise.levels**2), spill**2)
+    gain = np.sqrt(gain**2 + errors / _MOST_ERROR**2)
+    if noise.estimate is not None:  # the pilot has taken up the noise there
+        share = noise.levels**2 / (noise.levels**2 + (_SPILL_ERROR * spill) ** 2 + 1e-20)
+        noise = replace(noise, estimate=noise.estimate * share)
+    noise = noise.scaled(1 / gain)
+    noise = replace(noise, levels=np.sqrt(noise.levels**2 + added))
+    observed = whole.predicted(shown, linear) + residual / gain
+    likelihood = whole.likelihood.rescaled(predicted + unexplained, observed, gain, added)
+    problem = Problem(observed, whole.known, whole.operator, noise, likelihood)
+    return problem.linearised(shown, linear)
+
+
+def _pilot(problem: Problem, linear: Linear, darkest: Floats, iterations: int) -> Floats:
+    """A scene that is nowhere below `darkest`."""
+    likelihood, observed = problem.likelihood, problem.observed
+    background, levels = likelihood.to_light(darkest), np.maximum(problem.noise.levels, 1e-3)
+    damping = likelihood.to_light(darkest + _DAMPING * levels) - background
+    light = likelihood.to_light(observed)
+    return likelihood.to_stored(
+        richardson_lucy(
+            light, problem.known, problem.is_clipped, linear, background, damping, iterations
+        )
+    )
+
+
+def _balanced(scene: Floats, background: Floats, problem: Problem, linear: Linear) -> Floats:
+    """With what stands above the background scaled to hold the light that was observed there."""
+    from scipy import ndimage
+
+    def nearby(planes: Floats) -> Floats:
+        sigmas = 0, _BALANCE_SIGMA, _BALANCE_SIGMA
+        return np.asarray(ndimage.gaussian_filter(planes * problem.known, sigmas))
+
+    for _ in range(_BALANCE_ROUNDS):
+        light = np.maximum(scene - background, 0)
+        lack = nearby(problem.residual(problem.predicted(scene, linear)))
+        ratio = lack / (nearby(np.abs(linear.observe(light))) + problem.noise.typical / 2 + 1e-3)
+        scene = scene + light * linear.back_project(ratio.clip(-0.5, 1)) * problem.operator.scale**2
+    return scene

@@ -1,0 +1,143 @@
+"""Telling whether a photograph was blurred as light or as stored values.
+
+A few windows with strong edges are deblurred both ways, under a prior that wants flat areas and
+sharp steps (half-quadratic splitting, by FFT). The wrong way can only explain an edge with ringing
+or overshoot, which that prior forbids, so it is left with the larger misfit.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import fft
+
+from vble_rt.base.arrays import Array, Floats, Mask, thinned
+from vble_rt.forward.noise import Sensor
+from vble_rt.forward.operators import Operator
+from vble_rt.forward.response import RESPONSES, Srgb
+from vble_rt.observation.capture import Capture
+
+_UNIT = Srgb(0.0, 1.0)
+_WHITES = (1.0, 255.0, 65535.0)
+_OVERSHOOT = 1.25  # of white, by noise that was not clipped
+_SIDE, _SMALLEST, _MOST_PLACES = 80, 24, 12  # of a window; windows along an axis
+_WINDOWS = 3
+_STEPS = np.geomspace(0.15, 0.015, 8).tolist()  # the least that counts as an edge, round by round
+_MOST_ABSOLUTE_SUM = 1.2
+_FLATNESS, _BRIGHTEST = 8.0, 2.0
+_CLEAR_LEAD = 0.01  # in the logarithm of the misfit; the usual model has the benefit of the doubt
+
+
+def with_response(capture: Capture, response: str) -> Capture:
+    """With its `curve` set as `response` asks, which matters only under a blur or a reduction."""
+    if response not in RESPONSES:
+        raise ValueError(f"response must be one of {', '.join(RESPONSES)}, not {response!r}")
+    if response == "linear" or not any(operator.filters for operator in capture.operators):
+        return capture
+    is_photograph = capture.planes.dtype == np.uint8 or len(capture.planes) == 3
+    is_counted = isinstance(capture.noise, Sensor)
+    if response == "auto" and (is_counted or not is_photograph or capture.scale > 1):
+        return capture
+    curve = _curve(capture)
+    if response == "srgb":
+        if not curve:
+            raise ValueError(
+                'response "srgb" needs values from 0 to 1, 255 or 65535, or else a data range'
+            )
+        return replace(capture, curve=curve)
+    if not curve or srgb_lead(capture, curve) < _CLEAR_LEAD:
+        return capture
+    note = "the blur was undone in linear light, since the image fits the sRGB curve"
+    return replace(capture, curve=curve, notes=(*capture.notes, note))
+
+
+def srgb_lead(capture: Capture, curve: Srgb) -> float:
+    """The logarithm of how much better a blur of light fits than a blur of the stored values."""
+    misfits = np.full(2, 1e-9)
+    for channel, values, known in _windows(capture, curve):
+        operator = capture.operators[channel % len(capture.operators)]
+        # A kernel that sharpens was applied to stored values.
+        if operator.blurs and np.abs(operator.filters[0].array).sum() < _MOST_ABSOLUTE_SUM:
+            misfits += _misfits(values, known, operator)
+    return float(np.log(misfits[0] / misfits[1]))
+
+
+def _curve(capture: Capture) -> Srgb | None:
+    planes = capture.planes
+    if capture.limits:
+        return Srgb(*capture.limits)
+    if planes.dtype.kind == "u" and planes.itemsize <= 2:
+        return Srgb(0.0, float(np.iinfo(planes.dtype).max))
+    low, high = np.percentile(thinned(planes[capture.known]), [1, 99])
+    white = next((white for white in _WHITES if high <= white * _OVERSHOOT), None)
+    return Srgb(0.0, white) if white and low > white * (1 - _OVERSHOOT) else None
+
+
+def _windows(capture: Capture, curve: Srgb) -> Iterator[tuple[int, Floats, Mask]]:
+    """Those with the strongest edges: their channel, values from 0 to 1, and which are usable."""
+    channels, *size = capture.planes.shape
+    reach = max(int(np.max(operator.reach)) for operator in capture.operators)
+    sides = np.minimum(size, max(_SIDE, 5 * reach))
+    if min(sides) < _SMALLEST:
+        return
+    rows, columns = (
+        np.linspace(0, whole - side, min(-(-whole // side), _MOST_PLACES)).astype(int)
+        for whole, side in zip(size, sides, strict=True)
+    )
+
+    def window(place: tuple[int, int, int], step: int = 1) -> tuple[Floats, Mask]:
+        channel, top, left = place
+        cut = np.s_[channel, top : top + sides[0] : step, left : left + sides[1] : step]
+        known = capture.known[cut]
+        stored = np.where(known, capture.planes[cut], curve.black).astype(np.float32)
+        values = (stored - curve.black) / (curve.white - curve.black)
+        return values.clip(0, 1), known & (values > 0) & (values < 1)
+
+    def contrast(place: tuple[int, int, int]) -> float:
+        values, usable = window(place, 4)
+        logarithm = np.where(usable, np.log(values + 0.1), np.nan)
+        steps = sum(np.nansum(np.diff(logarithm, axis=axis) ** 2) for axis in (0, 1))
+        return float(steps * usable.mean() ** 8)  # what lies behind clipped values is unknown
+
+    places = [(n, top, left) for n in range(channels) for top in rows for left in columns]
+    for place in sorted(places, key=contrast)[-_WINDOWS:]:
+        yield place[0], *window(place)
+
+
+def _misfits(values: Floats, usable: Mask, operator: Operator) -> tuple[float, float]:
+    """The squared error left by a blur of the stored values, and by one of light."""
+    grid = replace(operator, boundary="unknown").periodic_grid(values.shape, 4)
+    padding = [(spare // 2, spare - spare // 2) for spare in np.subtract(grid, values.shape)]
+    observed, weights = np.pad(values, padding, "symmetric"), np.pad(usable, padding)
+    transfer = operator.transfer(grid)[:, : grid[1] // 2 + 1]
+    waves = np.sin(np.pi * fft.fftfreq(grid[0]))[:, None], np.sin(np.pi * fft.rfftfreq(grid[1]))
+    roughness = (4 * (waves[0] ** 2 + waves[1] ** 2)).astype(np.float32)
+    finest = np.abs(np.diff(np.diff(values, 2, 0), 2, 1))  # six times the noise, and little else
+    noise = max(float(np.median(finest)) / 6 / 0.675, 1 / 255)
+
+    def blurred(spectrum: Array) -> Floats:
+        return np.asarray(fft.irfft2(spectrum * transfer, grid))
+
+    def misfit(is_light: bool) -> float:
+        def residual() -> Floats:
+            if not is_light:
+                return weights * (observed - blurred(spectrum))
+            return weights * (observed - _UNIT.to_stored(blurred(fft.rfft2(_UNIT.to_light(scene)))))
+
+        scene, spectrum = observed, fft.rfft2(observed)
+        for step in _STEPS:
+            slopes = np.stack([np.roll(scene, -1, axis) - scene for axis in (0, 1)])
+            squares = (slopes**2).sum(0)
+            slopes *= squares / (squares + step**2)
+            edges = np.roll(slopes[0], 1, 0) + np.roll(slopes[1], 1, 1) - slopes.sum(0)
+            weight = _FLATNESS * (noise / step) ** 2
+            data = transfer.conj() * (spectrum * transfer + fft.rfft2(residual()))
+            spectrum = (data + weight * fft.rfft2(edges)) / (
+                np.abs(transfer) ** 2 + weight * roughness
+            )
+            scene = fft.irfft2(spectrum, grid)
+            if is_light and scene.max() > _BRIGHTEST:  # the curve steepens, so it could run away
+                spectrum = fft.rfft2(scene := np.minimum(scene, _BRIGHTEST))
+        return float((residual() ** 2).sum())
+
+    return misfit(False), misfit(True)
