@@ -5,12 +5,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from vble_rt.base.arrays import Floats, Mask
-from vble_rt.forward.noise import ShotNoise
+from vble_rt.forward.noise import Sensor, ShotNoise
 
 _PATCH = (4, 4)
 _BINS, _FEWEST_PATCHES, _AMPLE_PATCHES = 8, 150, 1500
 _FEWEST_BINS, _MOST_MISFIT = 3, 0.15
 _MOST_VALUES, _PATCHES_PER_VALUE = 800_000, 16
+_LEAST_BLACK = 0.05  # the share of values with no photon, as at three photons a pixel
+_COUNT_BINS = (2, 8, 32, 128, 512)  # of two neighbours together
+_FEWEST_PAIRS, _DISPERSION_ERROR = 12, 0.1
 
 
 def estimate_shot_noise(planes: Floats, known: Mask) -> ShotNoise | None:
@@ -77,3 +80,32 @@ def _fine_detail_of_calm_patches(patches: Floats, shape: tuple[int, int, int]) -
     calmest = np.argsort(np.square(coarse).sum((1, 2)))
     count = max(len(patches) // 8, 2 * _PATCHES_PER_VALUE * fine[0].size, 64)
     return np.asarray(fine[calmest[:count]].reshape(-1, fine[0].size))
+
+
+def counted_photons(planes: Floats, known: Mask) -> Sensor | None:
+    """The sensor, if CHW `planes` are few photons with no other noise.
+
+    Such values are whole steps above a black that many of them have. Two neighbours then share
+    their photons as by tossing coins, so their squared difference is their sum, on average.
+    """
+    rows = np.s_[:, :: planes.size // _MOST_VALUES + 1]
+    values, is_known = planes[rows], known[rows]
+    seen = values[is_known]
+    if not seen.size or not _LEAST_BLACK <= np.mean(seen == (black := seen.min())) < 1:
+        return None
+    gain = seen[seen > black].min() - black
+    counts = (values - black) / gain
+    few = counts[is_known & (counts < _COUNT_BINS[-1])]
+    if np.abs(few - np.rint(few)).max() > 0.05:
+        return None
+    both = is_known[..., 1:] & is_known[..., :-1]
+    sums = np.rint(counts[..., 1:] + counts[..., :-1])[both]
+    ratios = np.diff(counts)[both] ** 2 / np.maximum(sums, 1)
+    bins = np.digitize(sums, _COUNT_BINS)
+    darkest, *brighter = (ratios[bins == index] for index in range(1, len(_COUNT_BINS)))
+    if len(darkest) < _FEWEST_PAIRS or not (few > 1.5).any():
+        return None
+    fits = abs(darkest.mean() - 1) < _DISPERSION_ERROR + 2 / len(darkest) ** 0.5
+    # Edges add to the differences, so only too little of them tells against shot noise.
+    goes_on = all(len(one) < 8 * _FEWEST_PAIRS or one.mean() > 0.7 for one in brighter)
+    return Sensor(float(gain), 0.0, float(black)) if fits and goes_on else None
