@@ -51,11 +51,6 @@ def argument_parser() -> argparse.ArgumentParser:
     _add_problem(restore, "auto")
     _add_solver(restore)
     restore.add_argument(
-        "--response",
-        choices=("auto", "linear", "srgb"),
-        help="how the values follow the blurred light (default: auto, told from a photograph)",
-    )
-    restore.add_argument(
         "--bands", action="store_true", help="restore three channels one by one, not as RGB"
     )
     restore.add_argument(
