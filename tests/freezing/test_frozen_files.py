@@ -131,13 +131,14 @@ def test_the_python_example_streams_frames(denoiser, photo):
     assert np.abs(found - expected_stream(denoiser, frames)).max() < 0.51
 
 
-def test_the_openvino_example_streams_frames(denoiser, photo, monkeypatch):
+def test_the_openvino_example_streams_frames(exact, photo, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # it would use the network
     pytest.importorskip("openvino")
+    exact.freeze(denoiser := tmp_path / "denoiser.onnx", (40, 48, 3), noise=15, effort="fast")
     frames, streamed = np.stack([photo[:40, :48], photo[-40:, -48:]]), BytesIO()
     monkeypatch.setattr(sys, "argv", ["", str(denoiser)])
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=BytesIO(frames.tobytes())))
     monkeypatch.setattr(sys, "stdout", SimpleNamespace(buffer=streamed))
     runpy.run_path(str(EXAMPLES / "stream_openvino.py"))
     found = np.frombuffer(streamed.getvalue(), np.uint8).reshape(frames.shape)
-    assert psnr(expected_stream(denoiser, frames), found) > 43
+    assert np.abs(found - expected_stream(denoiser, frames)).mean() < 0.26  # rounding's 0.25

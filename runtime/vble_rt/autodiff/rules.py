@@ -52,7 +52,8 @@ def indicator(comparison: str, left: Value, right: Value | float) -> Value:
 
 def _step(value: Value) -> Value:
     # One where `value` is positive. Unlike a comparison, this stays in the CPU's blocked layout.
-    return apply("HardSigmoid", value, alpha=1e30, beta=0.0)
+    # OpenVINO would read a beta of zero as the default, 0.5.
+    return apply("HardSigmoid", value, alpha=1e30, beta=-1.0)
 
 
 def _multiply(node: Node, gradient: Value, index: int) -> Value:
