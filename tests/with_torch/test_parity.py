@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 
@@ -184,6 +185,16 @@ def test_both_libraries_restore_alike_and_every_node_has_a_cuda_kernel(source, p
         assert (ours.std > 0).all()
     assert sum("next_mean" in graph for graph in graphs) == 2 * len(source.methods)
     assert not [name for graph in graphs for name in nodes_without_a_kernel(graph)]
+
+
+def test_any_prior_can_be_frozen(source, photo, tmp_path):
+    restorer, observed = Restorer(source.path, "cpu"), np.float32(photo[:19, :25])
+    options = {"noise": 3, "steps": 2, "effort": "fast", "data_range": (0, 255)}
+    restorer.freeze(tmp_path / "frozen.onnx", observed.shape, **options)
+    session = onnxruntime.InferenceSession(tmp_path / "frozen.onnx", None, ["CPUExecutionProvider"])
+    (image,) = session.run(["image"], {"observed": observed.transpose(2, 0, 1)[None]})[0]
+    expected = restorer.restore(observed, **options).image
+    assert relative_error(image.transpose(1, 2, 0), expected) < 0.01
 
 
 def test_export_holds_no_paths_and_suits_the_oldest_runtime(source):

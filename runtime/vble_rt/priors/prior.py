@@ -37,17 +37,20 @@ class RateTerms(NamedTuple):
 
 
 class Prior:
-    def __init__(self, model: onnx.ModelProto, manifest: Manifest) -> None:
+    def __init__(
+        self, model: onnx.ModelProto, manifest: Manifest, is_bundled: bool = False
+    ) -> None:
         self.manifest, self._model = manifest, model
         check_contents(model)
         self.graph = StoredGraph(model.graph)
-        check_agreement(self.graph, self.manifest)
+        if not is_bundled:  # it was checked when it was made, and its checksum has just held
+            check_agreement(self.graph, self.manifest)
 
     @staticmethod
     def load(path: str | os.PathLike[str] | None = None) -> Prior:
-        path = DEFAULT_PRIOR if path is None else Path(path)
+        is_bundled, path = path is None, DEFAULT_PRIOR if path is None else Path(path)
         try:
-            return Prior(*_parsed(path.read_bytes()))
+            return Prior(*_parsed(path.read_bytes()), is_bundled)
         except DecodeError:
             raise ValueError(
                 f"{path}: not a prior: it is not an ONNX file, or is cut short"

@@ -35,7 +35,7 @@ _OPPONENT_POWERS, _GREY_POWERS = (1, 0.04, 0.01), (1 / 3,)
 _NOISE_FLOOR = 3e-3
 _NEARBY = 8  # passes of smoothing, over which a noise level is pooled
 _GAP = 16  # output pixels over which the periodic grid bends from one edge to the other
-_AT_EDGES = Patience(10, 4e-5), Patience(4, 4e-4), Patience(3, 8e-4)  # for each opponent colour
+_AT_EDGES = Patience(13, 4e-5), Patience(4, 4e-4), Patience(3, 8e-4)  # for each opponent colour
 # Undoing a blur magnifies whatever error is left in the holes.
 _IN_HOLES, _IN_BLURRED_HOLES = Patience(16, 1e-6), Patience(64, 1e-6)
 _IN_SMALL_HOLES, _SMALL_HOLE = 5, 4  # iterations; pixels
