@@ -7,6 +7,7 @@ kernel would be the one that blurs nothing.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, ndimage
@@ -28,7 +29,7 @@ from vble_rt.blind.support import pruned
 _WIDTHS = np.array([0.1, 0.3, 1.0, 3.0])[:, None]
 # A pixel has two gradients but one degree of freedom, so each normal counts its width only once.
 _WEIGHTS = np.array([0.45, 0.3, 0.2, 0.05])[:, None] * _WIDTHS
-_SOFTNESS = 0.6  # pixels: the blur that the edges of a sharp photograph have
+_SOFTNESS = 0.45  # pixels: a score does not reward the blur that a sharp photograph has
 # The prior's unit, in the blurred image's contrasts. Scoring starts near the likeliest one.
 # Refining takes a smaller one, which gives the edges more say and the spectrum less.
 _SCORING_GAIN, _REFINING_GAIN = 18.0, 4.0
@@ -38,9 +39,18 @@ _SPARSITY = 3.0  # nats that each lit pixel of a kernel costs, for one window
 _FAINT = 0.03  # of the peak
 
 
+class Surprise(NamedTuple):
+    """`−log p(windows | kernel)`, in nats and less a constant."""
+
+    mean: float
+    """For each known pixel."""
+    detail: Floats
+    """N×H×W: how much more each pixel costs than one in a flat area; 0 where it is not known."""
+
+
 def refine(windows: Windows, kernel: Floats, rounds: int) -> Floats:
     """Climb the likelihood from `kernel`, within its shape."""
-    posterior = _Posterior(windows, kernel, kernel.shape, _REFINING_GAIN)
+    posterior = _Posterior(windows, kernel, kernel.shape, _REFINING_GAIN, 0)
     for _ in range(4):
         posterior.update()
     sparsity = _SPARSITY * math.sqrt(windows.known.sum()) / WINDOW
@@ -55,30 +65,29 @@ def refine(windows: Windows, kernel: Floats, rounds: int) -> Floats:
     return pruned(kernel, _FAINT)
 
 
-def surprise(windows: Windows, kernel: Floats, room: tuple[int, ...]) -> Floats:
-    """Each pixel's share of `−log p(windows | kernel)`, in nats; 0 where it is not known.
-
-    Kernels compare best with the same `room`, a shape that holds each of them.
-    """
-    posterior = _Posterior(windows, kernel, room, _SCORING_GAIN)
+def surprise(windows: Windows, kernel: Floats, room: tuple[int, ...]) -> Surprise:
+    """Kernels compare best with the same `room`, a shape that holds each of them."""
+    posterior = _Posterior(windows, kernel, room, _SCORING_GAIN, _SOFTNESS)
     for round_ in range(10):
         posterior.update()
         if 2 < round_ < 8:
             posterior.fit_gain()
     _, rows, columns = windows.values.shape
-    return np.asarray(posterior.free_energy()[:, :rows, :columns] * windows.known)
+    flat, detail = posterior.free_energy()
+    detail = detail[:, :rows, :columns] * windows.known
+    return Surprise(flat + float(detail.sum()) / max(int(windows.known.sum()), 1), detail)
 
 
 class _Posterior:
     """Of a scene `x`, for `windows = gain · kernel ∗ softness ∗ x + noise`."""
 
     def __init__(
-        self, windows: Windows, kernel: Floats, room: tuple[int, ...], gain: float
+        self, windows: Windows, kernel: Floats, room: tuple[int, ...], gain: float, softness: float
     ) -> None:
         self.grid = grid = Grid(windows, room)
         self._noise = windows.noise**2
         self._count = max(int(windows.known.sum()), 1)
-        self._optics = np.exp(-(_SOFTNESS**2) / 2 * grid.laplacian)
+        self._optics = np.exp(-(softness**2) / 2 * grid.laplacian)
         self._optics *= gain * max(windows.contrast, 1e-4)
         self._envelope = Envelope(grid.size)
         self._completed, self._observed = grid.filled, fft.rfft2(grid.filled)
@@ -141,8 +150,8 @@ class _Posterior:
         slope[0, 0], curvature[0, 0] = 0, curvature[0, 1]
         return slope, curvature
 
-    def free_energy(self) -> Floats:
-        """Expectation propagation's estimate of `−log p`, pixel by pixel, less a constant."""
+    def free_energy(self) -> tuple[float, Floats]:
+        """Expectation propagation's `−log p` of a flat pixel, and what each pixel adds to it."""
         mean, variance = self._moments()
         edges = gradient(fft.irfft2(mean, self.grid.size))
         cavity, certainty = self._cavity(edges, variance)
@@ -150,9 +159,9 @@ class _Posterior:
         missed = fft.irfft2(self._observed - self._blur * mean, self.grid.size)
         ratio = self._precision / certainty
         strayed = self._precision * ratio * np.square(edges - self._guess).sum(0)
-        local = (missed**2 / self._noise - strayed) / 2 - mass.astype(np.float32)[rows]
-        shared = -np.log(variance / self._noise)[:, 1:].mean() / 2 - math.log1p(ratio)
-        return np.asarray(local + shared - self._envelope_gain())
+        detail = (missed**2 / self._noise - strayed) / 2 + (mass[0] - mass).astype(np.float32)[rows]
+        flat = -np.log(variance / self._noise)[:, 1:].mean() / 2 - math.log1p(ratio) - mass[0]
+        return float(flat) - self._envelope_gain(), detail
 
     def _envelope_gain(self) -> float:
         """The nats a pixel that the likeliest envelope saves."""

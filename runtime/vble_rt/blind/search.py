@@ -108,7 +108,7 @@ class Search:
     def _scores(self, kernels: list[Floats], level: int) -> Floats:
         windows = self._pyramid.windows(level, _WINDOWS)
         room = tuple(np.max([kernel.shape for kernel in kernels], 0))
-        return np.array([surprise(windows, kernel, room).mean() for kernel in kernels])
+        return np.array([surprise(windows, kernel, room).mean for kernel in kernels])
 
     def _ranked(self, kernels: list[Floats], level: int) -> list[Floats]:
         return [kernels[index] for index in np.argsort(self._scores(kernels, level))]
