@@ -5,9 +5,12 @@ import numpy as np
 from vble_rt.base.arrays import Array, Floats, Mask
 from vble_rt.blind.doubt import Doubt
 from vble_rt.blind.findings import Findings
-from vble_rt.blind.spectrum import Fit, Periodogram, segment_side
+from vble_rt.blind.pyramid import contrast
+from vble_rt.blind.spectrum import Fit, Periodogram, segment_side, segments_of
 from vble_rt.blind.support import spread, stretched
+from vble_rt.forward.response import Srgb
 
+_FEWEST_CLIPPED = 4  # values at the maximum
 _PROBES = (0.87, 1.2)
 _ZOOMS = np.geomspace(1 / 1.5, 1.5, 21)
 _RELUCTANCE = 4e-3  # nats a frequency, for a zoom of e
@@ -16,29 +19,43 @@ _SLACK, _GROSS_SLACK = 0.1, 0.5  # of the kernel's standard deviation
 _GROSS = 1.0  # of the image's contrast between neighbours
 
 
-def checked(kernel: Floats, planes: Array, known: Mask) -> Findings:
+def checked(kernel: Floats, planes: Array, known: Mask, curve: Srgb | None = None) -> Findings:
     """The kernel as it is, unless the CHW image clearly shows that it has another size."""
     width = float(spread(kernel)[1])
-    side = min(segment_side(width), *planes.shape[1:])
-    if not _FAINTEST < width < side / 8 or not (spectrum := Periodogram.of(planes, known, side)):
+    if not _FAINTEST < width < min(*planes.shape[1:], segment_side(width)) / 8:
         return Findings(kernel)
+    if not (seen := spectrum_of(planes, known, width, curve)):
+        return Findings(kernel)
+    spectrum, unit = seen
     exact = spectrum.fit(kernel)
     fit = min(exact, spectrum.fit(kernel, exact), key=lambda fit: fit.surprise)
     if _is_symmetric(kernel) and (resized := _resized(kernel, spectrum, fit)):
         zoom, fit = resized
-        kernel = stretched(kernel, zoom)
         note = (
             f"the image contradicts the kernel, which was made {abs(zoom - 1):.0%} "
             f"{'wider' if zoom > 1 else 'narrower'} to fit it"
         )
-        return Findings(kernel, Doubt(fit.unexplained, _SLACK * width), (note,))
-    if exact.surprise - fit.surprise > spectrum.doubt(fit):
-        doubt = Doubt(fit.unexplained, is_the_users=True)
-        if fit.unexplained < _GROSS * spectrum.contrast:
-            return Findings(kernel, doubt)
-        note = 'the image contradicts the kernel, so the result is mild; blur "auto" may do better'
-        return Findings(kernel, doubt._replace(slack=_GROSS_SLACK * width), (note,))
-    return Findings(kernel)
+        doubt = Doubt(fit.unexplained * unit, _SLACK * width)
+        return Findings(stretched(kernel, zoom), doubt, (note,))
+    if exact.surprise - fit.surprise < spectrum.doubt(fit):
+        return Findings(kernel)
+    doubt = Doubt(fit.unexplained * unit, is_the_users=True)
+    if fit.unexplained < _GROSS:
+        return Findings(kernel, doubt)
+    note = 'the image contradicts the kernel, so the result is mild; blur "auto" may do better'
+    return Findings(kernel, doubt._replace(slack=_GROSS_SLACK * width), (note,))
+
+
+def spectrum_of(
+    planes: Array, known: Mask, width: float, curve: Srgb | None
+) -> tuple[Periodogram, float] | None:
+    """Of what a kernel this wide blurred, if any of it is sound; and the stored contrast there."""
+    segments = segments_of(planes, known, segment_side(width))
+    # Clipping fills in the kernel's zeros, as a wrong kernel would.
+    at_top = (segments == segments.max(initial=-np.inf)).sum((1, 2, 3))
+    if not len(segments := segments[at_top < _FEWEST_CLIPPED]):
+        return None
+    return Periodogram(curve.to_light(segments) if curve else segments), contrast(segments.mean(1))
 
 
 def _is_symmetric(kernel: Floats) -> bool:

@@ -23,7 +23,7 @@ from vble_rt.blind.periodic import (
     taps,
     transfer,
 )
-from vble_rt.blind.pyramid import WINDOW, Windows
+from vble_rt.blind.pyramid import WINDOW, Windows, contrast
 from vble_rt.blind.support import pruned
 
 _WIDTHS = np.array([0.1, 0.3, 1.0, 3.0])[:, None]
@@ -88,7 +88,7 @@ class _Posterior:
         self._noise = windows.noise**2
         self._count = max(int(windows.known.sum()), 1)
         self._optics = np.exp(-(softness**2) / 2 * grid.laplacian)
-        self._optics *= gain * max(windows.contrast, 1e-4)
+        self._optics *= gain * max(contrast(windows.values), 1e-4)
         self._envelope = Envelope(grid.size)
         self._completed, self._observed = grid.filled, fft.rfft2(grid.filled)
         self._guess = np.zeros((2, *grid.filled.shape), np.float32)

@@ -9,10 +9,12 @@ from PIL import Image
 from scipy import fft, ndimage
 
 from vble_rt.base.arrays import Array, Floats, Mask, Size, thinned
+from vble_rt.forward.response import Srgb
 from vble_rt.observation.holes import fill_holes
 
 LEVEL_RATIO = 2**0.5
 WINDOW = 256  # pixels a side
+_MOST_CLIPPED = 0.15  # of the pixels; more are a flat background, such as paper
 _BLOCK = 4  # pixels that are averaged before edges are looked for
 # What no kernel explains, as a share of the range: a real blur is never quite a convolution.
 _MODEL_ERROR, _COARSE_MODEL_ERROR = 0.004, 0.006
@@ -25,41 +27,46 @@ class Windows(NamedTuple):
     known: Mask
     noise: float
 
-    @property
-    def contrast(self) -> float:
-        """The RMS difference between neighbours."""
-        return float(np.mean([np.diff(self.values, axis=axis).std() for axis in (1, 2)]))
+
+def contrast(planes: Floats) -> float:
+    """The RMS difference between neighbours."""
+    return float(np.mean([np.diff(planes, axis=axis).std() for axis in (-2, -1)]))
 
 
 class Pyramid:
     """Level 0 is the image, and each level is `LEVEL_RATIO` times smaller than the one before."""
 
-    def __init__(self, planes: Array, known: Mask) -> None:
+    def __init__(self, planes: Array, known: Mask, curve: Srgb | None = None) -> None:
+        """With a `curve`, it holds the light that the CHW planes encode."""
         seen = known.all(0)
         # One channel at a time, to spare memory; float64 keeps a small signal on a large offset.
         brightness = np.zeros(seen.shape)
+        clipped = np.zeros(seen.shape, bool)
         for plane in planes:
-            brightness += np.where(seen, plane, 0)
+            values = np.where(seen, plane, 0)
+            clipped |= values == values.max()
+            brightness += curve.to_light(values.astype(np.float32)) if curve else values
         sample = thinned(brightness[seen]) if seen.any() else np.zeros(1)
         low, high = np.percentile(sample, [0.5, 99.5])
         if low == high:
             low, high = sample.min(), sample.max()
-        self.span = float(high - low) / len(planes)
-        """In the user's units."""
+        self.is_flat = bool(low == high)
         self.shape: Size = seen.shape
         brightness -= low
         brightness /= (high - low) or 1
         # Values far outside the range, such as stars or no-data marks, would drown all edges.
         seen &= (brightness > -1) & (brightness < 2)
         scaled = brightness.clip(-1, 2, out=brightness).astype(np.float32)
-        self._image, self._seen = fill_holes(scaled[None], seen[None])[0], seen
+        self._image = fill_holes(scaled[None], seen[None])[0] if seen.any() else scaled
+        self._unmasked = seen
+        self._seen = seen & ~clipped if clipped.mean() < _MOST_CLIPPED else seen
         self._windows: dict[tuple[int, int], Windows] = {}
         self._noise = _finest_noise(self._cut(0, 2, 0.0).values)
 
     @property
     def brightness(self) -> Windows:
         """The whole image."""
-        return Windows(self._image[None], self._seen[None], self._noise)
+        return Windows(self._image[None], self._unmasked[None], self._noise)
 
     def windows(self, level: int, count: int) -> Windows:
         """The `count` windows with the strongest edges, or the whole image if that is no larger."""

@@ -1,5 +1,6 @@
 """Searching for the kernel: many starts at half size, of which the likeliest are finished."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +10,16 @@ from vble_rt.blind.evidence import refine, surprise
 from vble_rt.blind.pyramid import LEVEL_RATIO, Pyramid
 from vble_rt.blind.shapes import likeliest_disk, shapes_like
 from vble_rt.blind.sharp_edges import fit_to_edges
-from vble_rt.blind.spectrum import Periodogram
+from vble_rt.blind.spectrum import Periodogram, segments_of
 from vble_rt.blind.support import centred, pruned, zoomed
 
 LONGEST = 129  # pixels
 _LONGEST_SHARE = 0.3  # of the image's shorter side
 _SMALLEST_LEVEL = 22  # pixels a side
 _HEATS = 2  # the level at which the starts are compared
-_FINALISTS = 2
 _WINDOWS, _LAST_WINDOWS = 2, 4
 _MARGIN = 3
+_SEGMENT = 128
 _SEED = np.pad(np.outer([1, 4, 1], [1, 4, 1]) / 36, 2).astype(np.float32)
 # A free kernel also fits the scene's quirks, which is worth about this many nats a pixel.
 _OVERFIT = 0.01
@@ -48,52 +49,62 @@ _STARTS = (
 
 
 class Search:
+    """Its stages come in order: `starts`, `finalist`, `polished`."""
+
     def __init__(self, pyramid: Pyramid) -> None:
-        self._pyramid = pyramid
+        self.pyramid = pyramid
         self._longest = min(_LONGEST_SHARE * min(pyramid.shape), LONGEST)
+        segments = segments_of(pyramid.brightness.values, pyramid.brightness.known, _SEGMENT)
+        self._spectrum = Periodogram(segments) if len(segments) else None
 
-    def kernel(self) -> Floats:
-        """The likeliest one found, centred."""
-        heats = self._heats()
-        finals = [self._finished(kernel) for kernel in heats[:_FINALISTS]]
-        best = self._ranked(finals, 0)[0]
-        # A kernel that is nearly right often comes out of a second descent wholly right.
-        again = self._descend(self._on_level(best, _HEATS), _Route(_HEATS), 0)
-        best = self._ranked([best, again], 0)[0]
-        windows = self._pyramid.windows(0, _LAST_WINDOWS)
-        best = centred(refine(windows, np.pad(centred(best), 2), 20))
-
-        brightness = self._pyramid.brightness
-        if not (spectrum := Periodogram.of(brightness.values, brightness.known, 128)):
-            return best
-        shapes = [likeliest_disk(spectrum, self._longest), *shapes_like(best, spectrum)]
-        scores = self._scores([best, *shapes], 0)
-        scores[0] += _OVERFIT
-        return [best, *shapes][int(np.argmin(scores))]
-
-    def _heats(self) -> list[Floats]:
-        """Kernels on the level `_HEATS`, the likeliest first."""
-        coarsest = np.log(min(self._pyramid.shape) / _SMALLEST_LEVEL) / np.log(LEVEL_RATIO)
+    def starts(self, share: slice) -> list[Floats]:
+        """Kernels on the level `_HEATS`, from a share of the routes."""
+        coarsest = np.log(min(self.pyramid.shape) / _SMALLEST_LEVEL) / np.log(LEVEL_RATIO)
         routes = [route for route in _STARTS if route.level <= max(coarsest, _HEATS)]
-        kernels = self._ranked([self._descend(_SEED, route, _HEATS) for route in routes], _HEATS)
-        # The spectrum cannot tell a kernel from its mirror image, so fits often mix the two.
-        best = kernels[0]
+        return [self._descend(_SEED, route, _HEATS) for route in routes[share]]
+
+    def finalist(self, starts: list[Floats], count: int) -> Floats:
+        """The likeliest of the disk and of `count` starts that are taken to full size."""
+        best, *others = self._ranked(starts, _HEATS)
         variants = [
+            # With room to find parts of the path that were missed.
             self._descend(self._on_level(best, 2, 5), _Route(_HEATS + 2, refined_from=4), _HEATS),
+            # The spectrum cannot tell a kernel from its mirror image, so fits often mix the two.
             self._descend(self._on_level(best[::-1, ::-1], 1), _Route(_HEATS + 1), _HEATS),
+            # Without the haze that a texture may have put on it.
             self._descend(
                 self._on_level(pruned(best, 0.25), 0), _Route(_HEATS, _FEW_EDGES), _HEATS
             ),
         ]
-        return self._ranked(kernels[:_FINALISTS] + variants, _HEATS)
+        heats = self._ranked([best, *others[: count - 1], *variants], _HEATS)
+        finals = [
+            self._descend(self._on_level(kernel, -1), _Route(_HEATS - 1), 0)
+            for kernel in heats[:count]
+        ]
+        return self._ranked(finals + self._disks, 0)[0]
 
-    def _finished(self, kernel: Floats) -> Floats:
-        return self._descend(self._on_level(kernel, -1), _Route(_HEATS - 1), 0)
+    def polished(self, kernel: Floats) -> Floats:
+        """The likeliest kernel near this one, free or of a simple shape, and centred."""
+        # A kernel that is nearly right often comes out of a second descent wholly right.
+        again = self._descend(self._on_level(kernel, _HEATS), _Route(_HEATS), 0)
+        kernel = self._ranked([kernel, again], 0)[0]
+        windows = self.pyramid.windows(0, _LAST_WINDOWS)
+        kernel = centred(refine(windows, np.pad(centred(kernel), 2), 20))
+        if not self._spectrum:
+            return kernel
+        candidates = [kernel, *self._disks, *shapes_like(kernel, self._spectrum)]
+        scores = self._scores(candidates, 0)
+        scores[0] += _OVERFIT
+        return candidates[int(np.argmin(scores))]
+
+    @cached_property
+    def _disks(self) -> list[Floats]:
+        return [likeliest_disk(self._spectrum, self._longest)] if self._spectrum else []
 
     def _descend(self, kernel: Floats, route: _Route, last: int) -> Floats:
         """From `kernel` on the route's level to one on the level `last`."""
         for level in range(route.level, last - 1, -1):
-            windows = self._pyramid.windows(level, _WINDOWS)
+            windows = self.pyramid.windows(level, _WINDOWS)
             longest = self._longest / LEVEL_RATIO**level
             if level < route.level:
                 kernel = zoomed(kernel, LEVEL_RATIO, _MARGIN, longest)
@@ -106,7 +117,7 @@ class Search:
         return zoomed(kernel, LEVEL_RATIO**-coarser_by, margin, self._longest)
 
     def _scores(self, kernels: list[Floats], level: int) -> Floats:
-        windows = self._pyramid.windows(level, _WINDOWS)
+        windows = self.pyramid.windows(level, _WINDOWS)
         room = tuple(np.max([kernel.shape for kernel in kernels], 0))
         return np.array([surprise(windows, kernel, room).mean for kernel in kernels])
 

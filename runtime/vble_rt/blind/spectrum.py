@@ -4,8 +4,6 @@ This is far cheaper than the evidence. It is blind to phase, but it sees a kerne
 fast it falls off, and so its size.
 """
 
-from __future__ import annotations
-
 import itertools
 from typing import NamedTuple
 
@@ -14,10 +12,10 @@ from scipy import fft
 
 from vble_rt.base.arrays import Array, Floats, Mask
 from vble_rt.blind.periodic import frequencies, offsets, power, transfer
+from vble_rt.blind.pyramid import contrast
 
-SMALLEST_SIDE = 32
+_SMALLEST_SIDE = 32
 _MOST_SEGMENTS, _MOST_PIXELS, _MOST_BANDS = 49, 300_000, 8
-_FEWEST_CLIPPED = 8  # values at the maximum
 _MOST_FREQUENCIES = 1500
 _STEPS, _CONVERGED = 14, 1e-4
 # The scene's log power: a level, a power law, a softness, and three terms for direction.
@@ -33,7 +31,7 @@ class Fit(NamedTuple):
     surprise: float
     """Nats for each frequency."""
     unexplained: float
-    """The white noise that would disturb a deconvolution as much as the leak and the noise do."""
+    """The white noise, in contrasts, that would harm a deconvolution as the leak and noise do."""
     values: Floats
 
 
@@ -42,17 +40,36 @@ def segment_side(width: float) -> int:
     return 16 * int(np.clip(np.ceil(width), 4, 16))
 
 
+def segments_of(planes: Array, known: Mask, side: int) -> Floats:
+    """N×C×S×S squares with no missing value, spread over the CHW planes. N may be 0."""
+    side = min(side + 1, *planes.shape[1:])
+    most = max(min(_MOST_SEGMENTS, _MOST_PIXELS / side**2) ** 0.5, 2)
+    starts = (
+        np.linspace(0, whole - side, int(min(2 * whole / side - 0.5, most))).astype(int)
+        for whole in planes.shape[1:]
+    )
+    bands = slice(None, None, -(-len(planes) // _MOST_BANDS))
+    places = [
+        (bands, slice(top, top + side), slice(left, left + side))
+        for top, left in itertools.product(*starts)
+    ]
+    whole = [planes[at] for at in places if side > _SMALLEST_SIDE and known[at].all()]
+    return np.array(whole, np.float64).reshape(-1, len(planes[bands]), side, side)
+
+
 class Periodogram:
     """Welch's estimate of the spectrum of an image's gradient."""
 
     def __init__(self, segments: Floats) -> None:
-        """`segments` is N×S×S, with one more row and column than are analysed."""
+        """Of the mean over the channels of `segments_of` an image."""
+        segments = segments.mean(1)
         side = segments.shape[1] - 1
         self._size, self._count = (side, side), len(segments)
         hann = np.hanning(side + 2)[1:-1].astype(np.float32)
         differences = np.stack([np.diff(segments, axis=1)[..., 1:], np.diff(segments)[:, 1:]])
-        self.contrast = float(np.sqrt(np.mean(differences**2))) or 1.0
-        tapered = (differences / self.contrast).astype(np.float32) * np.outer(hann, hann)
+        tapered = (differences / (contrast(segments) or 1)).astype(np.float32) * np.outer(
+            hann, hann
+        )
         measured = power(fft.rfft2(tapered)).sum(0).mean(0) / np.sum(hann**2) ** 2
         # The taper blurs the spectrum, so the model's is blurred alike.
         lags = np.correlate(hann, hann, "full")[side - 1 + offsets(side)] / np.sum(hann**2)
@@ -70,32 +87,6 @@ class Periodogram:
         self._fall = -((2 * np.pi * radius) ** 2)
         turns = np.cos(2 * angle), np.sin(2 * angle), np.cos(4 * angle)
         self._terms = np.stack([np.ones_like(radius), np.log(10 * radius), self._fall, *turns])
-
-    @staticmethod
-    def of(planes: Array, usable: Mask, side: int) -> Periodogram | None:
-        """From segments spread over the CHW planes' mean. None if no segment is all usable."""
-        side = min(side, *(n - 1 for n in planes.shape[1:]))
-        if side < SMALLEST_SIDE:
-            return None
-        most = min(_MOST_SEGMENTS, _MOST_PIXELS / side**2) ** 0.5
-        starts = (
-            np.linspace(0, n - side - 1, int(min(2 * n / side - 0.5, max(most, 2)))).astype(int)
-            for n in planes.shape[1:]
-        )
-        places = [
-            np.s_[:, top : top + side + 1, left : left + side + 1]
-            for top, left in itertools.product(*starts)
-        ]
-        places = [at for at in places if usable[at].all()]
-        bands = np.s_[:: -(-len(planes) // _MOST_BANDS)]
-        segments = np.array([planes[at][bands] for at in places], np.float64)
-        if not len(segments):
-            return None
-        # Clipping fills in the kernel's zeros, as a wrong kernel would.
-        is_unclipped = (segments == segments.max()).sum((1, 2, 3)) < _FEWEST_CLIPPED
-        if is_unclipped.mean() > 0.25:
-            segments = segments[is_unclipped]
-        return Periodogram(segments.mean(1))
 
     def fit(self, kernel: Floats, like: Fit | None = None) -> Fit:
         """The likeliest smooth spectra of the scene and the noise, with no leak.
@@ -117,7 +108,7 @@ class Periodogram:
     def doubt(self, fit: Fit) -> float:
         """The gain in surprise that chance and the scene's own quirks might give another kernel."""
         quirks = max(fit.surprise - 0.6 / self._count, 0)
-        return 1.3e-3 + 5 / (self._count * self._size[0] ** 2) + 0.2 * quirks
+        return 1.3e-3 + 40 / (self._count * self._size[0] ** 2) + 0.2 * quirks
 
     def _fisher_scoring(self, passed: Floats, values: Floats) -> Fit:
         best = Fit(np.inf, 0, values)
@@ -140,7 +131,7 @@ class Periodogram:
                 continue
             amplified = passed * (scene / expected) ** 2
             weights = amplified / self._laplacian / amplified.sum()
-            unexplained = self.contrast * float(weights @ (leak + noise)) ** 0.5
+            unexplained = float(weights @ (leak + noise)) ** 0.5
             gained, best = best.surprise - surprise, Fit(surprise, unexplained, values)
             if gained < _CONVERGED:
                 break
