@@ -15,11 +15,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from scipy import ndimage, signal
-from vble_rt.forward.response import Srgb
 
 from vble_rt import Restorer
 from vble_rt.files import images_in
 from vble_rt.forward.kernels import blur_kernel
+from vble_rt.forward.response import Srgb
 
 BORDER, SEARCH = 15, 12
 CURVE = Srgb(0.0, 255.0)

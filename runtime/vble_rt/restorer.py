@@ -19,7 +19,7 @@ from vble_rt.base.arrays import Array, Floats
 from vble_rt.base.labels import Labels
 from vble_rt.base.layout import Layout
 from vble_rt.blind.doubt import Doubt
-from vble_rt.blind.settling import settled
+from vble_rt.blind.settling import with_checked_kernel, with_estimated_kernel
 from vble_rt.figure import sections, thumbnail
 from vble_rt.forward.kernels import Blur, is_auto
 from vble_rt.forward.noise import ShotNoise, of_channels
@@ -172,10 +172,13 @@ class Restorer:
         capture = Capture.of(
             y, channel_axis, blur, scale, boundary, reduction, known, noise, data_range
         )
-        doubt = Doubt()
-        if is_auto(blur) or not preset:
-            capture, doubt = settled(capture, is_auto(blur))
-        capture = with_response(capture, "linear" if preset and response == "auto" else response)
+        response = "linear" if preset and response == "auto" else response
+        if is_auto(blur):
+            capture, doubt = with_estimated_kernel(capture, response)
+        elif preset:
+            capture, doubt = with_response(capture, response), Doubt()
+        else:
+            capture, doubt = with_checked_kernel(capture, response)
         groups = capture.groups(colour, prior_is_rgb=self.prior.manifest.channels == 3)
 
         # Only float64 holds a small signal on a large offset.

@@ -97,7 +97,8 @@ def test_a_kernel_of_the_wrong_shape_does_little_harm(restorer):
     y = blurred(blur_kernel("motion:11,30"))
     result = restorer.restore(y, "motion:11,120", noise=1.5)
     assert any("mild" in note for note in result.report.notes)
-    assert psnr(SCENE, result.image) > psnr(SCENE, y) - 2
+    unchecked = restorer.restore(y, ["motion:11,120"] * 3, noise=1.5, steps=0)
+    assert psnr(SCENE, result.image) > psnr(SCENE, unchecked.image) + 3
 
 
 @pytest.mark.parametrize("spec", ["disk:4", "gaussian:2", "motion:13,70"])
@@ -132,7 +133,7 @@ def test_the_command_saves_a_kernel_that_it_takes_back(tmp_path, monkeypatch, su
 
 def test_a_large_image_is_read_where_its_edges_are():
     image = np.zeros((1, 900, 1200))
-    image[0, 100:400] = np.sin(np.arange(1200) / 5)  # strong, but in one direction
+    image[0, :, :400] = np.sin(np.arange(400) / 5) / 2  # strong, but in one direction
     image[0, 600:856, 800:1056] = data.camera()[100:356, 150:406] / 255
     windows = Pyramid(image, np.ones(image.shape, bool)).windows(0, 1)
     assert windows.values.shape == (1, 256, 256)

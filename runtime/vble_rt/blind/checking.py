@@ -5,10 +5,11 @@ import numpy as np
 from vble_rt.base.arrays import Array, Floats, Mask
 from vble_rt.blind.doubt import Doubt
 from vble_rt.blind.findings import Findings
-from vble_rt.blind.pyramid import contrast
+from vble_rt.blind.pyramid import contrast, usual_range
 from vble_rt.blind.spectrum import Fit, Periodogram, segment_side, segments_of
 from vble_rt.blind.support import spread, stretched
 from vble_rt.forward.response import Srgb
+from vble_rt.observation.levels import FAR
 
 _FEWEST_CLIPPED = 4  # values at the maximum
 _PROBES = (0.87, 1.2)
@@ -32,8 +33,8 @@ def checked(kernel: Floats, planes: Array, known: Mask, curve: Srgb | None = Non
     if _is_symmetric(kernel) and (resized := _resized(kernel, spectrum, fit)):
         zoom, fit = resized
         note = (
-            f"the image contradicts the kernel, which was made {abs(zoom - 1):.0%} "
-            f"{'wider' if zoom > 1 else 'narrower'} to fit it"
+            f"the image contradicts the kernel, which was scaled by {zoom:.2f} to fit it; "
+            'blur "auto" estimates one'
         )
         doubt = Doubt(fit.unexplained * unit, _SLACK * width)
         return Findings(stretched(kernel, zoom), doubt, (note,))
@@ -51,9 +52,14 @@ def spectrum_of(
 ) -> tuple[Periodogram, float] | None:
     """Of what a kernel this wide blurred, if any of it is sound; and the stored contrast there."""
     segments = segments_of(planes, known, segment_side(width))
-    # Clipping fills in the kernel's zeros, as a wrong kernel would.
-    at_top = (segments == segments.max(initial=-np.inf)).sum((1, 2, 3))
-    if not len(segments := segments[at_top < _FEWEST_CLIPPED]):
+    if not len(segments):
+        return None
+    # Clipping, hot pixels and no-data marks fill in the kernel's zeros, as a wrong kernel would.
+    values = segments.reshape(len(segments), -1)
+    low, high = usual_range(values.ravel()[::7])
+    is_sound = np.abs(values - (low + high) / 2).max(1) <= FAR * (high - low)
+    is_sound &= (values == values[is_sound].max(initial=-np.inf)).sum(1) < _FEWEST_CLIPPED
+    if not len(segments := segments[is_sound]):
         return None
     return Periodogram(curve.to_light(segments) if curve else segments), contrast(segments.mean(1))
 
@@ -68,7 +74,8 @@ def _resized(kernel: Floats, spectrum: Periodogram, given: Fit) -> tuple[float, 
     def gain(fit: Fit) -> float:
         return (given.surprise - fit.surprise) / spectrum.doubt(fit)
 
-    if all(gain(spectrum.fit(stretched(kernel, zoom), given)) < 0.5 for zoom in _PROBES):
+    probes = (gain(spectrum.fit(stretched(kernel, zoom), given)) for zoom in _PROBES)
+    if all(probe < 0.5 for probe in probes):
         return None
     fits = []
     for zoom in _ZOOMS.tolist():

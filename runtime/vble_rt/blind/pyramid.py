@@ -33,6 +33,14 @@ def contrast(planes: Floats) -> float:
     return float(np.mean([np.diff(planes, axis=axis).std() for axis in (-2, -1)]))
 
 
+def usual_range(values: Array) -> tuple[float, float]:
+    """Without the rare values, or the extremes, which may be no-data marks of any size."""
+    sample = thinned(values)
+    inner = sample[(sample > sample.min()) & (sample < sample.max())]
+    low, high = np.percentile(inner, [0.5, 99.5]) if len(inner) else (0, 0)
+    return (float(low), float(high)) if low < high else (float(sample.min()), float(sample.max()))
+
+
 class Pyramid:
     """Level 0 is the image, and each level is `LEVEL_RATIO` times smaller than the one before."""
 
@@ -46,18 +54,15 @@ class Pyramid:
             values = np.where(seen, plane, 0)
             clipped |= values == values.max()
             brightness += curve.to_light(values.astype(np.float32)) if curve else values
-        sample = thinned(brightness[seen]) if seen.any() else np.zeros(1)
-        low, high = np.percentile(sample, [0.5, 99.5])
-        if low == high:
-            low, high = sample.min(), sample.max()
-        self.is_flat = bool(low == high)
+        low, high = usual_range(brightness[seen])
+        self.is_flat = low == high
         self.shape: Size = seen.shape
         brightness -= low
         brightness /= (high - low) or 1
         # Values far outside the range, such as stars or no-data marks, would drown all edges.
         seen &= (brightness > -1) & (brightness < 2)
         scaled = brightness.clip(-1, 2, out=brightness).astype(np.float32)
-        self._image = fill_holes(scaled[None], seen[None])[0] if seen.any() else scaled
+        self._image = fill_holes(scaled[None], seen[None])[0]
         self._unmasked = seen
         self._seen = seen & ~clipped if clipped.mean() < _MOST_CLIPPED else seen
         self._windows: dict[tuple[int, int], Windows] = {}

@@ -30,25 +30,34 @@ _CLEAR_LEAD = 0.01  # in the logarithm of the misfit; the usual model has the be
 
 def with_response(capture: Capture, response: str) -> Capture:
     """With its `curve` set as `response` asks, which matters only under a blur or a reduction."""
-    if response not in RESPONSES:
-        raise ValueError(f"response must be one of {', '.join(RESPONSES)}, not {response!r}")
-    if response == "linear" or not any(operator.filters for operator in capture.operators):
-        return capture
-    is_photograph = capture.planes.dtype == np.uint8 or len(capture.planes) == 3
-    is_counted = isinstance(capture.noise, Sensor)
-    if response == "auto" and (is_counted or not is_photograph or capture.scale > 1):
-        return capture
-    curve = _curve(capture)
-    if response == "srgb":
-        if not curve:
-            raise ValueError(
-                'response "srgb" needs values from 0 to 1, 255 or 65535, or else a data range'
-            )
+    is_filtered = any(operator.filters for operator in capture.operators)
+    *others, curve = possible_curves(capture, response, is_filtered)
+    if not others:
         return replace(capture, curve=curve)
     if not curve or srgb_lead(capture, curve) < _CLEAR_LEAD:
         return capture
     note = "the blur was undone in linear light, since the image fits the sRGB curve"
     return replace(capture, curve=curve, notes=(*capture.notes, note))
+
+
+def possible_curves(capture: Capture, response: str, is_filtered: bool = True) -> list[Srgb | None]:
+    """One, or two for the data to choose between. None is the linear response, and comes first."""
+    if response not in RESPONSES:
+        raise ValueError(f"response must be one of {', '.join(RESPONSES)}, not {response!r}")
+    if response == "linear" or not is_filtered:
+        return [None]
+    is_photograph = capture.planes.dtype == np.uint8 or len(capture.planes) == 3
+    is_counted = isinstance(capture.noise, Sensor)
+    if response == "auto" and (is_counted or not is_photograph or capture.scale > 1):
+        return [None]
+    curve = _curve(capture)
+    if response == "auto":
+        return [None, curve] if curve else [None]
+    if not curve:
+        raise ValueError(
+            'response "srgb" needs values from 0 to 1, 255 or 65535, or else a data range'
+        )
+    return [curve]
 
 
 def srgb_lead(capture: Capture, curve: Srgb) -> float:
