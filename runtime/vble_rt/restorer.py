@@ -256,6 +256,7 @@ class Restorer:
         finish: bool = True,
         *,
         reduction: str = "bicubic",
+        response: str = "linear",
         data_range: tuple[float, float] = (0, 255),
     ) -> None:
         """Write `restore`, for one problem, as an ONNX file that needs nothing of this package.
@@ -271,7 +272,7 @@ class Restorer:
         arguments = {
             **{"blur": blur, "scale": scale, "known": known, "noise": noise, "boundary": boundary},
             **{"effort": effort, "steps": steps, "seed": seed, "colour": colour, "finish": finish},
-            **{"reduction": reduction, "data_range": data_range},
+            **{"reduction": reduction, "response": response, "data_range": data_range},
         }
         solvers, untiled = self._engine.solvers, copy.copy(self)
         untiled._engine = Engine(solvers, ONE_PIECE)

@@ -48,7 +48,7 @@ def run_frozen(path, *frames):
 @pytest.mark.parametrize(
     ("channels", "problem", "stated"),
     [
-        (1, {"blur": "motion:7,30", "noise": 3}, {"noise": "auto"}),
+        (1, {"blur": "motion:7,30", "noise": 3}, {"noise": "auto", "response": "srgb"}),
         (3, {"noise": 12}, {"noise": "auto"}),
         (3, {"scale": 2, "blur": "disk:1", "boundary": "wrap", "noise": "poisson:0.5,1"}, {}),
         (1, {"known": MASK, "noise": 0}, {"finish": False, "steps": 2}),
@@ -102,6 +102,7 @@ def test_a_file_that_differs_from_restore_is_not_written(exact, tmp_path, monkey
         ({"shape": (1024, 1024), "scale": 4}, "at most 4,194,304 pixels"),
         ({"blur": "auto"}, "that result's kernel"),
         ({"noise": "poisson"}, "poisson:GAIN"),
+        ({"response": "auto"}, "srgb"),
         ({"steps": 1000}, "at most 200 steps"),
         ({"data_range": None}, "needs a data_range"),
         ({"known": np.ones((3, 3), bool)}, "mask"),

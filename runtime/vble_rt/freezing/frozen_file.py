@@ -24,6 +24,7 @@ from vble_rt.freezing.packing import pack_constants
 from vble_rt.freezing.recording import INPUT, record
 from vble_rt.freezing.simulated_frame import simulated_frame
 from vble_rt.observation.capture import Capture
+from vble_rt.observation.response_choice import with_response
 from vble_rt.priors.manifest import Manifest
 from vble_rt.result import Result
 from vble_rt.tiling.solver_cache import SolverCache
@@ -56,6 +57,7 @@ def freeze(
     _check_known_in_advance(arguments)
     blank = _blank_frame(shape, arguments["scale"])
     capture = Capture.of(blank, -1, **{name: arguments[name] for name in _PROBLEM})
+    capture = with_response(capture, arguments["response"])
     frame = simulated_frame(capture, np.random.default_rng(0))
     capture = replace(capture, planes=frame)
     groups = capture.groups(arguments["colour"], prior_is_rgb=manifest.channels == 3)
@@ -73,6 +75,7 @@ def freeze(
 def _check_known_in_advance(arguments: Mapping[str, Any]) -> None:
     for name, estimated, remedy in [
         ("blur", "auto", "restore one frame with it, and freeze with that result's kernel"),
+        ("response", "auto", 'give "linear", or "srgb" for what a camera has encoded'),
         ("noise", "poisson", f'give {SHOT_FORM}, or "auto"'),
     ]:
         if isinstance(arguments[name], str) and arguments[name] == estimated:
@@ -123,7 +126,8 @@ def _check_result(stored: bytes, capture: Capture, expected: Result, backend: Ba
         if not difference <= allowed:
             raise ValueError(
                 f"the frozen {name} differs from restore's by {difference:.3g} RMS, where "
-                f"{allowed:.3g} is allowed, so nothing was written"
+                f"{allowed:.3g} is allowed, so nothing was written; restore treats few photons "
+                "and very bright light in ways that cannot be frozen"
             )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from vble_rt.autodiff.graph import Value, placeholder
 from vble_rt.base.arrays import Floats
 from vble_rt.forward.noise import of_channels
+from vble_rt.forward.response import Srgb
 from vble_rt.observation.capture import Capture
 from vble_rt.observation.holes import fill_holes
 from vble_rt.observation.noise_choice import noise_model
@@ -65,7 +66,7 @@ def record(
 def _observation(
     capture: Capture, planes: Floats, bands: slice, solvers: SolverCache
 ) -> Observation:
-    """As `Capture.observation`, less what must look at the values: their range, and outliers."""
+    """As `Capture.observation`, less what must look at the values: outliers and clipping."""
     assert capture.limits
     offset, span = capture.limits[0], capture.limits[1] - capture.limits[0]
     operator = capture.operators[(bands.start or 0) % len(capture.operators)]
@@ -75,5 +76,6 @@ def _observation(
     planes = fill_holes(planes, known)
     estimator = functools.partial(survey_noise, solvers)
     noise = noise_model(stated, (planes - offset) / span, known, operator, offset, span, estimator)
-    whole = Observation(planes, known, operator, noise, offset, span)
+    curve = capture.curve and Srgb(0.0, 1.0)
+    whole = Observation(planes, known, operator, noise, offset, span, curve=curve)
     return whole.undecimated() if capture.is_decimated and not operator.blurs else whole

@@ -5,10 +5,12 @@ from scipy import fft
 
 from vble_rt.base.arrays import Floats
 from vble_rt.forward.noise import Sensor
+from vble_rt.forward.response import Srgb
 from vble_rt.observation.capture import Capture
 
 _DISCS = 60
-_UNSTATED_NOISE = 0.02  # of the range
+_CURVE = Srgb(0.0, 1.0)
+_UNSTATED_NOISE, _LEAST_NOISE = 0.02, 0.004  # of the range
 
 
 def simulated_frame(capture: Capture, rng: np.random.Generator) -> Floats:
@@ -28,12 +30,15 @@ def simulated_frame(capture: Capture, rng: np.random.Generator) -> Floats:
         operator = capture.operators[band % len(capture.operators)]
         if operator.boundary != "wrap":
             plane = np.pad(plane, [(0, rows), (0, columns)], "symmetric")
-        blurred = fft.ifft2(fft.fft2(plane) * operator.transfer(plane.shape)).real
+        light = _CURVE.to_light(plane) if capture.curve else plane
+        blurred = fft.ifft2(fft.fft2(light) * operator.transfer(plane.shape)).real
+        blurred = _CURVE.to_stored(blurred) if capture.curve else blurred
         frame[band] = black + (white - black) * blurred[:rows:scale, :columns:scale]
 
     if isinstance(noise, Sensor):
         levels = noise.shot_noise(0, 1).std(frame)
     else:
         levels = np.asarray(_UNSTATED_NOISE * (white - black) if isinstance(noise, str) else noise)
-    frame += np.nan_to_num(levels, posinf=0) * rng.standard_normal(frame.shape, np.float32)
+    levels = np.maximum(np.nan_to_num(levels, posinf=0), _LEAST_NOISE * (white - black))
+    frame += levels * rng.standard_normal(frame.shape, np.float32)
     return frame

@@ -150,7 +150,9 @@ class Observation:
     def _likelihood(self, observed: Floats, known: Mask) -> Likelihood:
         if self.ceiling is None and not self.curve:
             return self.noise.likelihood if isinstance(self.noise, ShotNoise) else Likelihood()
-        is_clipped = known & (observed >= (self.ceiling or np.inf) * (1 - _ROUNDING))
+        is_clipped = np.zeros(known.shape, bool)
+        if self.ceiling:
+            is_clipped = known & (observed >= self.ceiling * (1 - _ROUNDING))
         if self.curve:
             return ThroughSrgb(observed, is_clipped, self.curve)
         return Clipped(observed, is_clipped)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from vble_rt.base.arrays import Array, Floats, Mask, smooth
+from vble_rt.base.arrays import Array, Floats, Mask, number, smooth
 from vble_rt.base.workers import stop_if_unwanted
 from vble_rt.forward.operators import Operator
 
@@ -60,12 +60,12 @@ def richardson_lucy(
         stop_if_unwanted()
         predicted = linear.observe(guess)
         misfit = (above - predicted) * weights
-        np.maximum(misfit, 0, out=misfit, where=is_clipped)
+        misfit = np.where(is_clipped, np.maximum(misfit, 0), misfit)
         misfit /= np.maximum(predicted, 0) + damping
         factor = (1 + linear.back_project(misfit) / seen).clip(*_FACTORS)
         previous, scene = scene, np.maximum(guess * factor, _TINY)
         change = (factor - 1) * np.sqrt(guess)
         agreement = np.vdot(change, last_change) / (np.vdot(last_change, last_change) + _TINY)
-        momentum, last_change = float(np.clip(agreement, 0, _MOST_MOMENTUM)), change
+        momentum, last_change = number(np.clip(agreement, 0, _MOST_MOMENTUM)), change
         guess = scene * (scene / previous).clip(*_FACTORS) ** momentum
     return floor + scene

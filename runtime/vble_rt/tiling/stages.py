@@ -64,7 +64,7 @@ def _finished(
     solver = runs[0][0]
     drafts = [shifted.draft(posterior, problem, settings, rng) for shifted, posterior in runs]
     if isinstance(problem.likelihood, Clipped):  # the steps have moved its Gaussian approximation
-        problem = problem.linearised(np.mean([draft.scene for draft in drafts], 0), solver)
+        problem = problem.linearised(np.stack([draft.scene for draft in drafts]).mean(0), solver)
         drafts = [
             replace(draft, residual=solver.residual(draft.scene, problem.observed, problem.known))
             for draft in drafts

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vble_rt.autodiff.graph import Value, apply, log, placeholder, square, total
-from vble_rt.base.arrays import Array, Floats, Mask
+from vble_rt.base.arrays import Array, Floats, Mask, single
 from vble_rt.forward.likelihoods.gaussian import Likelihood, Observe
 
 # Below this many photons the logarithm goes on as a parabola, since a draw may be negative.
@@ -40,7 +40,7 @@ class Poisson(Likelihood):
         per_unit, dark = 1 / self.gain, (self.intercept + floor**2) / self.gain**2
         counts = np.maximum(observed * per_unit + dark, 0)
         planes = {"counts": counts, "per_unit": per_unit, "dark": dark, "known": known}
-        return {name: np.full(known.shape, plane, np.float32) for name, plane in planes.items()}
+        return {name: np.broadcast_to(single(one), known.shape) for name, one in planes.items()}
 
     def rescaled(self, before: Floats, after: Floats, gain: Floats, added: Floats) -> Poisson:
         variance = (self.gain * before + self.intercept) / gain**2 + added
