@@ -20,6 +20,12 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+_BLUR_OF_RESTORE = (
+    "; auto estimates it; a stack with a PSF file of several planes, or with "
+    "gaussian:SIGMA_Z,SIGMA_XY, is restored as a volume"
+)
+
+
 def argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="vble-rt", description="Image restoration with error bars."
@@ -52,6 +58,11 @@ def argument_parser() -> argparse.ArgumentParser:
     _add_solver(restore)
     restore.add_argument(
         "--bands", action="store_true", help="restore three channels one by one, not as RGB"
+    )
+    restore.add_argument(
+        "--planes",
+        action="store_true",
+        help="take a PSF file of several planes as one kernel for each page, not as a 3-D PSF",
     )
     restore.add_argument(
         "--keep-missing",
@@ -217,7 +228,7 @@ def _add_problem(command: argparse.ArgumentParser, noise: str) -> None:
         metavar="FILE|SPEC",
         help="a kernel file, gaussian:SIGMA, disk:RADIUS or motion:LENGTH,ANGLE; SPEC/SPEC/SPEC "
         "or a file of several kernels gives each channel its own"
-        + ("; auto estimates it" if noise == "auto" else ""),
+        + (_BLUR_OF_RESTORE if command.prog.endswith("restore") else ""),
     )
     group.add_argument("--scale", type=int, default=1, metavar="N", help="the reduction factor")
     group.add_argument(

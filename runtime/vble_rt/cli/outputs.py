@@ -15,7 +15,7 @@ from vble_rt.cli import common
 from vble_rt.cli.jobs import Job
 from vble_rt.cli.pages import Piece
 from vble_rt.cli.regions import Regions
-from vble_rt.figure import draw_figure
+from vble_rt.figure import draw_figure, sections
 from vble_rt.files import Picture, PictureWriter, write_kernel
 from vble_rt.files.picture import float_type
 from vble_rt.result import Result
@@ -54,9 +54,10 @@ class Outputs:
             self._put(job.extras["std"], piece, std)
         if "figure" in job.extras and self._is_first:
             observed = piece.in_file_units(piece.observed)
-            observed, image, std = (piece.pages_of(a)[0] for a in (observed, image, std))
+            observed, image, std = self._panels(piece, observed, image, std)
+            kernels = None if piece.indices[1:] else result.kernel_planes
             with self._extra("figure") as file:
-                draw_figure(observed, image, std, result.kernel_planes).save(file)
+                draw_figure(observed, image, std, kernels).save(file)
         if "save_kernel" in job.extras and self._is_first:
             kernels = result.kernel_planes
             with self._extra("save_kernel") as file:
@@ -83,6 +84,16 @@ class Outputs:
             content = self._reports if self._reports[1:] else self._reports[0]
             with self._extra("report") as file:
                 file.write_text(json.dumps(content, indent=2) + "\n")
+
+    def _panels(self, piece: Piece, observed: Array, image: Array, std: Array) -> list[Array]:
+        """Each as H×W×C: a page, or two sections of a volume."""
+        pages = [piece.pages_of(values) for values in (observed, image, std)]
+        if not piece.indices[1:]:
+            return [page for (page,) in pages]
+        depth, width, _ = self._picture.voxel_size or (1, 1, 1)
+        volumes = [np.moveaxis(values, -1, 0) for values in pages]
+        aspect = float(np.clip(depth / width, 0.1, 20))
+        return [sections(volume, volumes[1], aspect) for volume in volumes]
 
     @contextmanager
     def _extra(self, name: str) -> Iterator[Path]:

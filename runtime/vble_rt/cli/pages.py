@@ -66,7 +66,7 @@ def for_page(problem: dict[str, Any], picture: Picture, index: int) -> dict[str,
             return bands
         if len(bands) == len(picture.pages):
             return bands[index : index + 1]
-        channel, channels = _channel(picture, index)
+        channel, channels = channel_of(picture, index)
         return bands[channel : channel + 1] if len(bands) == channels else bands
 
     def fitted(item: Any) -> Any:
@@ -81,7 +81,7 @@ def for_page(problem: dict[str, Any], picture: Picture, index: int) -> dict[str,
     return {name: fitted(item) for name, item in problem.items()}
 
 
-def _channel(picture: Picture, index: int) -> tuple[int, int]:
+def channel_of(picture: Picture, index: int) -> tuple[int, int]:
     """Which of a hyperstack's channels a page is, and how many there are."""
     names, counts = [n for n, _ in picture.stack_axes], [c for _, c in picture.stack_axes]
     if "C" not in names:

@@ -3,7 +3,7 @@
 import json
 import os
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,14 +15,15 @@ from vble_rt.cli.ledger import Ledger, digest
 from vble_rt.cli.main import complain
 from vble_rt.cli.notes import notes_on
 from vble_rt.cli.outputs import Outputs
-from vble_rt.cli.pages import pieces_of
+from vble_rt.cli.pages import Piece, pieces_of
 from vble_rt.cli.regions import labels_from
+from vble_rt.cli.volumes import Psfs, volumes_of
 from vble_rt.files import Picture, check_writable, open_picture, reading_notes
 from vble_rt.result import Report
 
 _PASSED_ON = ("scale", "reduction", "boundary")
 """Options that `Restorer.restore` takes as they are, beside the solver's."""
-_OTHER_SETTINGS = ("channel_axis", "bands", "keep_missing", "precision")
+_OTHER_SETTINGS = ("channel_axis", "bands", "planes", "keep_missing", "precision")
 """The other options, files apart, that a result depends on."""
 
 _MOST_NAMED = 3
@@ -69,8 +70,9 @@ class _Runner:
 
     def __init__(self, options: Namespace, ledger: Ledger | None) -> None:
         self._options, self._ledger = options, ledger
+        self._psfs = Psfs.of(options)
         self._problem = {
-            "blur": common.blur_from(options),
+            "blur": None if self._psfs else common.blur_from(options),
             "known": common.known_from(options),
             "noise": common.noise_from(options),
             "colour": not options.bands,
@@ -91,17 +93,18 @@ class _Runner:
         replaceable = job.outputs if options.force else self._finished(job, recipe)
         if not options.force and replaceable == job.outputs:
             return False
-        with open_picture(job.source, options.channel_axis) as picture:
+        opened = self._psfs.opened if self._psfs else open_picture
+        with opened(job.source, options.channel_axis) as picture:
             check_writable(job.image, picture, options.scale)
             if picture.other_files:
                 common.check_outputs(job.outputs, picture.other_files, options, may_exist=True)
             with atomic_paths(job.outputs, replaceable) as staged, common.naming(job.source):
-                reports = self._restore_pages(
-                    picture, Outputs(job, staged, picture, self._labels, options), progress
-                )
+                pieces, notes = self._pieces(picture)
+                outputs = Outputs(job, staged, picture, self._labels, options)
+                reports = self._restore(pieces, len(picture.pages), outputs, progress)
                 if self._ledger:
                     self._ledger.record(staged, recipe)
-        for note in (*picture.notes, *notes_on(reports, options)):
+        for note in (*picture.notes, *notes, *notes_on(reports, options)):
             complain(f"{job.source}: note: {note}")
         return True
 
@@ -116,12 +119,21 @@ class _Runner:
                 )
         return finished
 
-    def _restore_pages(
-        self, picture: Picture, outputs: Outputs, progress: Progress
+    def _pieces(self, picture: Picture) -> tuple[Iterator[Piece], list[str]]:
+        """And notes on how the file was cut."""
+        if not self._psfs:
+            return pieces_of(picture, self._problem), []
+        if not self._psfs.apply_to(picture):
+            return pieces_of(picture, self._problem | {"blur": common.blur_from(self._options)}), []
+        psfs, notes = self._psfs.fitted_to(picture)
+        return volumes_of(picture, self._problem, psfs), notes
+
+    def _restore(
+        self, pieces: Iterator[Piece], pages: int, outputs: Outputs, progress: Progress
     ) -> list[Report]:
         reports, done = [], 0.0
-        for piece in pieces_of(picture, self._problem):
-            share = len(piece.indices) / len(picture.pages)
+        for piece in pieces:
+            share = len(piece.indices) / pages
             if piece.is_blank:  # as planes at the ends of a data cube often are
                 outputs.add_blank(piece)
             else:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,10 @@ import numpy as np
 from vble_rt.base.arrays import Array
 from vble_rt.cli import common
 from vble_rt.cli.pages import Piece, channel_of, for_page
-from vble_rt.files import Picture, read_kernel, read_picture, suffix_of
+from vble_rt.files import Picture, open_picture, read_picture, suffix_of
 from vble_rt.files.maps import read_numbers
-from vble_rt.forward.kernels import is_volume_spec
 
+_MOST_COLOURS = 4
 _SAME_SIZE = 0.01  # voxel sizes are often rounded
 
 
@@ -29,30 +31,46 @@ class Psfs:
     @staticmethod
     def of(options: Namespace) -> Psfs | None:
         """None unless `--blur` has several planes."""
+        if not options.blur:
+            return None
         if not (path := common.named_files(options).get("blur")):
-            specs = (options.blur or "").split("/")
-            return Psfs(specs) if any(map(is_volume_spec, specs)) else None
+            specs = options.blur.split("/")
+            is_3d = any(spec.startswith("gaussian:") and "," in spec for spec in specs)
+            return Psfs(specs) if is_3d else None
         if options.planes:
             return None
         if (numbers := read_numbers(path)) is not None:
             return Psfs([np.squeeze(numbers)]) if np.squeeze(numbers).ndim == 3 else None
         picture = read_picture(path)
-        if len(runs := picture.volumes())  == len(picture.pages):
-            is_cube = suffix_of(path) == ".fits" and (cube := read_kernel(path)).ndim == 3
-            return Psfs([cube]) if is_cube else None
+        if picture.fits or not _is_stack(picture):
+            return None
         pages = np.asarray(picture.pages)
         if (pages == pages[..., :1]).all():
             pages = pages[..., :1]
-        each = [psf for run in runs for psf in np.moveaxis(pages[run], -1, 0)]
+        each = [psf for run in picture.volumes() for psf in np.moveaxis(pages[run], -1, 0)]
         return Psfs(list(each), picture.voxel_size)
+
+    @staticmethod
+    @contextmanager
+    def opened(path: Path, channel_axis: int | None) -> Iterator[Picture]:
+        """As `open_picture`, but an array that does not look like bands is a stack, Z×H×W."""
+        is_array = suffix_of(path) == ".npy" and channel_axis is None
+        shape = np.shape(read_numbers(path)) if is_array else ()  # type: ignore[arg-type]
+        is_stack = len(shape) == 3 and min(shape) > _MOST_COLOURS and 2 * shape[2] > min(shape[:2])
+        with open_picture(path, 0 if is_stack else channel_axis) as picture:
+            if is_stack:
+                picture = Picture(
+                    np.asarray(picture.pages).transpose(3, 1, 2, 0), channel_axis=None
+                )
+            yield picture
 
     def apply_to(self, picture: Picture) -> bool:
         """Whether the file holds stacks. Otherwise a PSF file has a kernel for each channel."""
-        if is_stack(picture):
-            return True
-        if isinstance(self.each[0], str):
-            raise ValueError("gaussian:SIGMA_Z,SIGMA_XY is for a stack, but this has one plane")
-        return False
+        is_described = isinstance(self.each[0], str)
+        if is_described and not _is_stack(picture):
+            raise ValueError("gaussian:SIGMA_Z,SIGMA_XY is for a stack with a Z axis, unlike this")
+        # The planes of an astronomer's cube are wavelengths, each with a PSF of its own.
+        return _is_stack(picture) and (is_described or not picture.fits)
 
     def fitted_to(self, picture: Picture) -> tuple[list[Array | str], list[str]]:
         """On the stack's voxel size, and a note if that changed them."""
@@ -67,7 +85,7 @@ class Psfs:
         return [resampled(psf, own, wanted) for psf in psfs], [*notes[0], resampling]
 
 
-def is_stack(picture: Picture) -> bool:
+def _is_stack(picture: Picture) -> bool:
     return len(picture.volumes()) < len(picture.pages)
 
 
@@ -82,15 +100,17 @@ def volumes_of(picture: Picture, problem: dict[str, Any], psfs: list[Any]) -> It
         is_masked = any(isinstance(page, np.ma.MaskedArray) for page in observed)
         stack: Array = np.ma.stack(observed) if is_masked else np.stack(observed)
         del observed
-        arguments = {name: _stacked([page[name] for page in pages], stack) for name in ("known", "noise")}
+        arguments = {
+            name: _stacked([page[name] for page in pages], stack) for name in ("known", "noise")
+        }
         blur = psfs[channel] if channels > 1 and psfs[1:] else psfs
         yield Piece(run, stack, problem | arguments | {"blur": blur, "depth_axis": 0})
 
 
 def _stacked(for_pages: list[Any], stack: Array) -> Any:
     """The pages' masks or levels of noise, as one argument."""
-    if all(item is for_pages[0] or np.array_equal(item, for_pages[0]) for item in for_pages):
-        if np.ndim(for_pages[0]) < 3:
-            return for_pages[0]
+    first = for_pages[0]
+    if np.ndim(first) < 3 and all(np.array_equal(item, first) for item in for_pages):
+        return first
     planes = [np.atleast_3d(item) if np.ndim(item) > 1 else item for item in for_pages]
     return np.stack([np.broadcast_to(plane, stack.shape[1:]) for plane in planes])

@@ -61,7 +61,7 @@ def ome_sizes(xml: str) -> list[tuple[int, int, int]]:
 def voxel_size(
     style: TiffStyle, resolution: Resolution | None
 ) -> tuple[float, float, float] | None:
-    """Along Z, Y and X, in the unit of X."""
+    """Along Z, Y and X, in microns if the unit of X is one of length."""
     if style.ome:
         pixels = _named(minidom.parseString(style.ome), "Pixels")[0]
         sizes = [pixels.getAttribute(f"PhysicalSize{axis}") for axis in "ZYX"]
@@ -79,7 +79,8 @@ def voxel_size(
         )
     except (ValueError, KeyError):
         return None
-    return z, y, x
+    microns = _MICRONS.get(units[-1], 1)
+    return z * microns, y * microns, x * microns
 
 
 def ome_xml(xml: str, samples: Pages, zoom: float) -> bytes:

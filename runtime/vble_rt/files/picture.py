@@ -94,7 +94,7 @@ class Picture:
     exif: bytes | None = None
     resolution: Resolution | None = None
     voxel_size: tuple[float, float, float] | None = None
-    """Along Z, Y and X in one unit, if the file states it."""
+    """Along Z, Y and X in microns, or in one unnamed unit, if the file states it."""
     tiff: TiffStyle | None = None
     fits: FitsStyle | None = None
     camera: Camera | None = None

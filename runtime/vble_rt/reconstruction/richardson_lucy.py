@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy import ndimage
 
 from vble_rt.base.arrays import Array, Floats, Mask
 from vble_rt.base.workers import stop_if_unwanted
@@ -17,7 +18,8 @@ Variance = Callable[[Floats], Floats]
 """Of each voxel's noise, given the light that reaches it."""
 
 _HELD_OUT = 1 / 16
-_FEWEST_ITERATIONS = 4
+_PATIENCE = 6  # iterations
+_NEARBY = 9  # voxels
 _LEAST_FACTOR = 0.01
 _FAINTEST_ROOT = 1e-3
 # Iterations between two calls of the prior and after the last, as shares of those in `start`.
@@ -47,7 +49,7 @@ class RichardsonLucy:
             held[:] = False  # too few voxels to spare any
         self._used, places = self._known & ~held, np.nonzero(held)
         least_error = math.inf
-        while self.iterations < min(most, 1.15 * self._supported + _FEWEST_ITERATIONS):
+        while self.iterations < min(most, 1.3 * self._supported + _PATIENCE):
             error = float(np.square(self._iterate()[places]).sum(dtype=np.float64))
             if error < least_error:
                 least_error, self._supported = error, self.iterations
@@ -86,11 +88,25 @@ class RichardsonLucy:
         return np.asarray(variance * (4 * root**2 + 2 * variance))
 
     def finish(self) -> Floats:
-        """Win back the contrast that the last denoising cost. Returns the blurred estimate."""
+        """Win back the contrast and light that denoising cost. Returns the blurred estimate."""
         self._run(round(_AFTER * self._supported))
-        predicted = self._blur.forward(np.square(self._root)).clip(0)
+        # Smoothing a root loses light, so each neighbourhood gets back what the data shows.
+        observed, predicted = (
+            ndimage.uniform_filter(values * self._known, _NEARBY).clip(0) + self._dark_noise
+            for values in (self._observed, self._predicted)
+        )
+        self._root[self._blur.frame] *= np.sqrt(observed / predicted)
+        predicted = self._predicted
         self._measure(self._observed - predicted, self._known / self._variance(predicted))
         return predicted
+
+    @property
+    def _predicted(self) -> Floats:
+        return self._blur.forward(self._root**2).clip(0)
+
+    @property
+    def _dark_noise(self) -> Floats:
+        return self._variance(np.zeros((), np.float32)) ** 0.5
 
     def _from_flat(self) -> None:
         level = max(float(self._observed.mean(where=self._known)), _FAINTEST_ROOT**2)
@@ -129,8 +145,7 @@ class RichardsonLucy:
 
     def _reweigh(self, predicted: Floats, weights: Floats) -> None:
         """For shot noise and no edges, the sensitivity is a constant, and this is plain RL."""
-        dark_noise = np.sqrt(self._variance(np.zeros((), np.float32)))
-        curvature: Array = weights * (predicted + dark_noise)
+        curvature: Array = weights * (predicted + self._dark_noise)
         typical = float(np.average(curvature[self._used], weights=predicted[self._used] + 1e-12))
         self._root_noise = 0.5 / math.sqrt(typical)
         self._sensitivity = self._blur.adjoint(curvature)
