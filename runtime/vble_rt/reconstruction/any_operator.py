@@ -71,7 +71,8 @@ def reconstruct(
 
     std = _std(problem, mean, doubt, span, np.random.default_rng([seed, 2]))
     forward, adjoint = problem.operator.forward, problem.operator.adjoint
-    evidence = Evidence(forward, adjoint, stated.noise, np.zeros_like(problem.data))
+    residual = np.where(np.isfinite(stated.noise), problem.data - forward(mean), np.nan)
+    evidence = Evidence(forward, adjoint, stated.noise, residual)
     deviation = functools.partial(ErrorModel(mean, std, evidence).deviation, seed)
     typical = typical_level(stated.noise[np.isfinite(stated.noise)])
     return Solution(mean, std, deviation, typical, rounds, problem.misfit(mean)), start

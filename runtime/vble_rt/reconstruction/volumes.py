@@ -16,7 +16,7 @@ from vble_rt.reconstruction.solution import Solution
 from vble_rt.reconstruction.stack import Stack
 from vble_rt.reconstruction.stack_light import Light
 from vble_rt.reconstruction.volume_blur import VolumeBlur
-from vble_rt.reconstruction.volume_errors import VolumeErrors
+from vble_rt.reconstruction.volume_errors import Part, VolumeErrors
 
 # The most iterations before the prior's first call, and the axes that it then cuts across. Lateral
 # planes come last, since the prior does best there.
@@ -29,6 +29,7 @@ class _Estimate(NamedTuple):
     light: Floats
     variance: Floats
     noise: Floats
+    residual: Floats
     iterations: int
     misfit: float
 
@@ -71,7 +72,8 @@ def restore_volumes(
             mean[channel][block.window] += block.weight * found.light
             std[channel][block.window] += block.weight * found.variance
             if sampling:
-                errors.add(channel, block, psf, wraps, found.noise * np.float32(light.span))
+                noise_std, residual = (np.float32(light.span) * v for v in (found.noise, found.residual))
+                errors.add(Part(channel, block, psf, wraps, noise_std, residual))
             typical = light.typical_noise * light.span
             figures.append((typical, found.iterations, found.misfit, light.gain))
             del found  # or two blocks would be in memory at once
@@ -114,7 +116,8 @@ def _solve(
         )
         variance += (1 - seen / np.maximum(whole, 1e-9)).clip(0) ** 4 * light.var(where=known)
     noise = np.where(known, np.sqrt(noise_variance(predicted)), np.float32(np.inf))
-    return _Estimate(light, variance, noise, iterations, misfit)
+    residual = np.where(known, observed - predicted, np.float32(np.nan))
+    return _Estimate(light, variance, noise, residual, iterations, misfit)
 
 
 def _part(
