@@ -98,7 +98,7 @@ def test_masks_and_labels_may_be_volumes():
     assert tifffile.imread("out.tif")[2, 5, 5] < 100
     (region,) = json.loads(Path("r.json").read_text())["regions"]
     expected = TRUTH[2:8, 8:15, 8:15].sum()
-    assert abs(region["sum"] - expected) < 4 * region["std"] < 0.2 * expected
+    assert abs(region["sum"][0] - expected) < 4 * region["std"][0] < 0.2 * expected
 
 
 def test_planes_keeps_one_kernel_for_each_page():

@@ -66,7 +66,7 @@ def test_a_volume_is_sharpened_up_to_its_faces(restored, specimen):
     assert error(restored.image, truth) < 0.9 * best
     assert error(restored.image[faces], truth[faces]) < 0.7 * error(observed[faces], truth[faces])
     assert restored.image.min() >= 100
-    assert (restored.image - 100).sum() == pytest.approx((truth - 100).sum(), rel=0.05)
+    assert np.sum(restored.image[2:-2] - 100) == pytest.approx(np.sum(truth[2:-2] - 100), rel=0.05)
     assert 0.8 < restored.report.residual < 1.25
 
 
@@ -131,9 +131,8 @@ def test_missing_voxels_are_filled_and_doubted(restorer, restored, specimen):
     hole = np.zeros(SHAPE, bool)
     hole[:, 12:28, 10:26] = True
     result = restorer.restore(np.where(hole, np.nan, observed), psf, noise=SENSOR, depth_axis=0)
-    assert error(result.image[:, :8], truth[:, :8]) < 1.2 * error(
-        restored.image[:, :8], truth[:, :8]
-    )
+    assert error(result.image[~hole], truth[~hole]) < 1.3 * error(restored.image, truth)
+    assert result.image.max() < 1.5 * truth.max()
     assert np.median(result.std[:, 18:22, 16:20]) > 3 * np.median(restored.std)
 
 

@@ -20,6 +20,7 @@ Variance = Callable[[Floats], Floats]
 _HELD_OUT = 1 / 16
 _PATIENCE = 6  # iterations
 _NEARBY = 9  # voxels
+_LEAST_SEEN = 0.3
 _LEAST_FACTOR = 0.01
 _FAINTEST_ROOT = 1e-3
 # Iterations between two calls of the prior and after the last, as shares of those in `start`.
@@ -149,7 +150,9 @@ class RichardsonLucy:
         typical = float(np.average(curvature[self._used], weights=predicted[self._used] + 1e-12))
         self._root_noise = 0.5 / math.sqrt(typical)
         self._sensitivity = self._blur.adjoint(curvature)
-        np.maximum(self._sensitivity, 1e-3 * curvature.mean(), out=self._sensitivity)
+        # Voxels that are hardly seen, in holes or past a face, would fit noise with huge values.
+        least = _LEAST_SEEN * curvature.mean(where=self._used)
+        np.maximum(self._sensitivity, least, out=self._sensitivity)
 
     def _measure(self, residual: Floats, weights: Floats) -> None:
         squares = np.einsum("zij,zij,zij->z", residual, residual, weights).sum(dtype=np.float64)

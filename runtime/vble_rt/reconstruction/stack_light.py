@@ -50,7 +50,7 @@ class Light:
         if isinstance(noise, np.ndarray):
             return Light(black, span, noise[0], typical_level(noise[0][known]) / span)
         intercept = model.intercept + model.gain * (black - low) / span
-        shifted = ShotNoise(model.gain, intercept, max(model.least, _FAINTEST_NOISE**2))
+        shifted = ShotNoise(model.gain, intercept, max(model.least, _FAINTEST_NOISE**2), black=0.0)
         return Light(black, span, shifted, typical)
 
     @property
@@ -92,7 +92,7 @@ def _noise_model(
     if isinstance(noise, str) and (shot := estimate_shot_noise(planes, known)):
         return shot
     level = noise / span if isinstance(noise, float) else _even_noise(planes, known)
-    return ShotNoise(0.0, level**2, level**2)
+    return ShotNoise(0.0, level**2, level**2, black=0.0)
 
 
 def _even_noise(planes: Floats, known: Mask) -> float:

@@ -21,8 +21,9 @@ from vble_rt.reconstruction.volume_errors import Part, VolumeErrors
 # The most iterations before the prior's first call, and the axes that it then cuts across. Lateral
 # planes come last, since the prior does best there.
 _EFFORTS = {"fast": (32, (0, 0)), "normal": (50, (1, 0, 2, 0)), "best": (150, (1, 0, 2, 0, 0))}
-# The error's variance, in that which the prior predicts and in the squared light that was moved.
-_OF_PRIOR, _OF_MOVED = 2.8, 0.3
+# The error's variance, in that which the prior predicts and in the squares of the light that was
+# moved and of the light that is hardly seen.
+_OF_PRIOR, _OF_MOVED, _OF_UNSEEN = 2.5, 0.25, 2.0
 
 
 class _Estimate(NamedTuple):
@@ -72,7 +73,9 @@ def restore_volumes(
             mean[channel][block.window] += block.weight * found.light
             std[channel][block.window] += block.weight * found.variance
             if sampling:
-                noise_std, residual = (np.float32(light.span) * v for v in (found.noise, found.residual))
+                noise_std, residual = (
+                    np.float32(light.span) * v for v in (found.noise, found.residual)
+                )
                 errors.add(Part(channel, block, psf, wraps, noise_std, residual))
             typical = light.typical_noise * light.span
             figures.append((typical, found.iterations, found.misfit, light.gain))
@@ -109,12 +112,12 @@ def _solve(
     # The prior cannot know whether the haze was put back in the right planes.
     variance *= _OF_PRIOR
     variance += _OF_MOVED * ndimage.uniform_filter(light - predicted, 5) ** 2
-    if not known.all():
-        seen, whole = (
-            blur.adjoint(mask.astype(np.float32))[blur.frame]
-            for mask in (known, np.ones_like(known))
-        )
-        variance += (1 - seen / np.maximum(whole, 1e-9)).clip(0) ** 4 * light.var(where=known)
+    # Nor whether the light at a face, or at the rim of a hole, comes from this side of it.
+    seen = blur.adjoint(known.astype(np.float32))[blur.frame]
+    unseen = (1 - seen / max(seen.max(), 1e-9)).clip(0, 1) ** 4
+    variance += unseen * (
+        _OF_UNSEEN * ndimage.uniform_filter(light**2, 3).clip(0) + ~known * light.var()
+    )
     noise = np.where(known, np.sqrt(noise_variance(predicted)), np.float32(np.inf))
     residual = np.where(known, observed - predicted, np.float32(np.nan))
     return _Estimate(light, variance, noise, residual, iterations, misfit)
