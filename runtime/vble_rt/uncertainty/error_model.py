@@ -19,7 +19,7 @@ from vble_rt.start.conjugate_gradients import Linear, Patience, solve
 from vble_rt.uncertainty import grids
 from vble_rt.uncertainty.precision import COARSEST, DataTerm, Precision
 from vble_rt.uncertainty.residual import Residual
-from vble_rt.uncertainty.texture import Texture, channel_correlation
+from vble_rt.uncertainty.texture import MOST_CORRELATED, Texture, channel_correlation
 
 White = Callable[[tuple[int, ...]], Floats]
 """Gives white noise of a shape."""
@@ -119,12 +119,13 @@ class _Sampler:
         least = np.maximum(share * felt, _LEAST_OF_RESIDUAL * self._residual.size)
         self._weights = (is_seen / np.maximum(self._noise, least) ** 2).astype(np.float32)
         self._data = self._data_term(evidence.is_local, white)
-        self._correlation = channel_correlation(mean)
+        correlation = channel_correlation(mean)
+        self._correlation = min(correlation, MOST_CORRELATED)
         seen = np.ones_like(std[:1])
         if evidence.is_local:
             seen = self._adjoint(is_seen.astype(np.float32)).mean(0, keepdims=True).clip(0)
             seen /= seen.max() + grids.TINY
-        self._texture = Texture(mean, std, seen, self._correlation)
+        self._texture = Texture(mean, std, seen, correlation)
 
         first = self._first_roughness()
         self.fit = fit or Fit(np.ones_like(grids.pyramid(seen, _POOLING)[-1]), 0.0)
@@ -162,9 +163,9 @@ class _Sampler:
         precision, noise = self._precision, in_data(self._noise.shape)
         noise = self._correlate(noise) if self._correlate else noise
         right = self._adjoint(self._weights * (self._noise * noise + shift))
-        fine, differences = self._texture.drawn(in_image(self._std.shape))
-        for axis, along in differences.items():
-            precision.add_pull(right, along, axis)
+        coarse, fine = self._texture.drawn(in_image(self._std.shape))
+        for axis in grids.spatial_axes(fine):
+            precision.add_pull(right, np.diff(coarse + fine, axis=axis), axis)
         # What the data cannot see is the slowest to converge, so the solve starts from there.
         start = fine * self._roughness
         right -= precision(start)

@@ -1,5 +1,8 @@
 """Random detail that an image might have: mostly grey, along its edges, and as fine as its own."""
 
+from collections.abc import Iterator
+from math import cos, sin
+
 import numpy as np
 from scipy import fft
 
@@ -9,12 +12,13 @@ from vble_rt.uncertainty import grids
 # Amplitude over that of a 1/f spectrum: a sum of Gaussians of this height and width in pixels.
 _SPECTRUM = (0.75, 0.0), (1.0, 1.0), (1.0, 6.0)
 _FINE = 3.0  # pixels; a Gaussian of this width separates fine detail from coarse
-# Colour varies more slowly than brightness: a nearly grey image has this share of it in what is
-# finer than a Gaussian of this width.
-_FINE_COLOUR, _COLOUR_WIDTH = 0.5, 12.0
-_MOST_CORRELATED = 0.92
-_MOST_ORIENTED, _FAINT_EDGE = 0.85, 0.1
-_BORROWED_DETAIL, _MOST_DETAIL = 3.0, 2.0
+# Colour varies more slowly than brightness. What is coarser than a Gaussian of this width is
+# correlated between channels by at most this much, however grey the image's detail is.
+_COLOUR_WIDTH, MOST_CORRELATED = 12.0, 0.9
+_FINE_COLOUR = 0.7  # of the image's own, since its errors are greyer than it is
+_ORIENTATIONS, _FOCUS = 6, 5.0
+_FAINT_EDGE = 0.1  # of the error: a slope that tells nothing of the orientation
+_BORROWED_DETAIL, _MOST_DETAIL = 2.0, 1.0
 
 
 def channel_correlation(image: Floats) -> float:
@@ -27,7 +31,7 @@ def channel_correlation(image: Floats) -> float:
     flat = detail.reshape(channels, -1)
     flat = flat / (np.linalg.norm(flat, axis=1, keepdims=True) + grids.TINY)
     between = np.sum(flat.sum(0) ** 2) - np.sum(flat**2)
-    return float(np.clip(between / (channels**2 - channels), 0, _MOST_CORRELATED))
+    return float(np.clip(between / (channels**2 - channels), 0, 0.99))
 
 
 class Texture:
@@ -41,23 +45,22 @@ class Texture:
         squares = np.asarray(squares, np.float32)  # of the DCT's frequencies
         amplitude = sum(height * np.exp(-squares * width**2 / 2) for height, width in _SPECTRUM)
         amplitude = np.where(squares, amplitude / np.sqrt(squares + grids.TINY), 0)
-        lost = correlation * (1 - _FINE_COLOUR) * -np.expm1(-squares * _COLOUR_WIDTH**2 / 2)
+        broad = np.exp(-squares * _COLOUR_WIDTH**2 / 2)
+        colour = (1 - min(correlation, MOST_CORRELATED)) ** 0.5 * broad
+        colour += (1 - correlation) ** 0.5 * (1 - correlation * (1 - _FINE_COLOUR)) * (1 - broad)
         self._of_grey = amplitude * (1 + (channels - 1) * correlation) ** 0.5
-        self._of_colour = amplitude * (1 - correlation) ** 0.5 * (1 - lost)
+        self._of_colour = amplitude * colour
         self._coarse = np.exp(-squares * _FINE**2 / 2)
 
-        size = std.mean(0, keepdims=True)
-        slopes = self._slopes(image.mean(0, keepdims=True))
-        self._detail = _detail_in_holes(sum(map(np.abs, slopes), 0 * size), size, seen)
-        # The structure tensor, which projects a slope on the normal of the nearest edge.
-        tensor = [[grids.local_mean(one * other, 1) for other in slopes] for one in slopes]
-        trace = sum((row[index] for index, row in enumerate(tensor)), 0 * size)
-        share = _MOST_ORIENTED / (trace + (_FAINT_EDGE * size) ** 2 + grids.TINY)
-        self._isotropic = 1 - share * trace
-        self._oriented = [[len(slopes) * share * entry for entry in row] for row in tensor]
+        grey, size = image.mean(0, keepdims=True), std.mean(0, keepdims=True)
+        down, right = (
+            np.gradient(grey, axis=axis) if grey.shape[axis] > 1 else 0 * grey for axis in (-2, -1)
+        )
+        self._detail = _detail_in_holes(np.abs(down) + np.abs(right), size, seen)
+        self._orientations = list(_orientations(down, right, size, seen))
 
-    def drawn(self, white: Floats) -> tuple[Floats, dict[int, Floats]]:
-        """From white noise: the fine detail alone, and the whole's differences along each axis."""
+    def drawn(self, white: Floats) -> tuple[Floats, Floats]:
+        """Its coarse and its fine part, from white noise."""
         spectrum = fft.dctn(white, axes=self._axes, norm="ortho")
         grey = spectrum.mean(0, keepdims=True)
         spectrum = self._of_grey * grey + self._of_colour * (spectrum - grey)
@@ -65,21 +68,36 @@ class Texture:
             fft.idctn(share * spectrum, axes=self._axes, norm="ortho")
             for share in (self._coarse, 1 - self._coarse)
         )
-        fine *= self._detail
-        slopes, differences = self._slopes(fine), {}
-        for axis, row in zip(self._axes, self._oriented, strict=True):
-            across = sum(
-                (entry * slope for entry, slope in zip(row, slopes, strict=True)), 0 * fine
-            )
-            differences[axis] = (
-                np.diff(coarse, axis=axis)
-                + np.diff(fine, axis=axis) * grids.ends(self._isotropic, axis)[0]
-                + np.add(*grids.ends(across, axis)) / 2
-            )
-        return fine, differences
+        waves = fft.rfft2(fine.mean(0, keepdims=True))
+        fine += sum(
+            (gain - 1) * fft.irfft2(waves * wedge, fine.shape[-2:])
+            for wedge, gain in self._orientations
+        )
+        return coarse, fine * self._detail
 
-    def _slopes(self, planes: Floats) -> list[Floats]:
-        return [np.gradient(planes, axis=axis) for axis in self._axes]
+
+def _orientations(
+    down: Floats, right: Floats, std: Floats, seen: Floats
+) -> Iterator[tuple[Floats, Floats]]:
+    """Wedges that divide up the frequencies, and each one's gain: high across the nearest edges."""
+    # The structure tensor, in which an angle and its opposite are one.
+    straight, slanted, energy = (
+        grids.nearest_mean(planes, seen, 1)
+        for planes in (
+            right**2 - down**2,
+            2 * right * down,
+            right**2 + down**2 + (_FAINT_EDGE * std) ** 2,
+        )
+    )
+    focus = _FOCUS / (energy + grids.TINY)
+    angles = np.arange(_ORIENTATIONS) * (2 * np.pi / _ORIENTATIONS)
+    powers = [np.exp(focus * (straight * cos(angle) + slanted * sin(angle))) for angle in angles]
+    mean_power = np.mean(powers, 0)
+    rows, columns = std.shape[-2:]
+    directions = np.arctan2(fft.fftfreq(rows)[:, None], fft.rfftfreq(columns))
+    nearest = np.round(directions * (_ORIENTATIONS / np.pi)) % _ORIENTATIONS
+    for number, power in enumerate(powers):
+        yield (nearest == number).astype(np.float32), np.sqrt(power / mean_power)
 
 
 def _detail_in_holes(slope: Floats, std: Floats, seen: Floats) -> Floats:
