@@ -10,6 +10,7 @@ from PIL import Image
 from skimage import data
 
 from vble_rt.cli.main import main
+from vble_rt.forward.response import Srgb
 from vble_rt.scoring.evaluation import run_trial
 from vble_rt.scoring.simulation import Degradation
 from vble_rt.uncertainty import tiled_errors
@@ -172,3 +173,16 @@ def test_evaluate_reports_the_sides_that_fit(capsys):
     assert scores["sum_coverage_1"] == pytest.approx(scores["coverage"], abs=0.1)
     assert scores["sum_coverage_32"] is None
     assert f"{scores['sum_coverage_4']:.1%}" in capsys.readouterr().out.splitlines()[-1]
+
+
+def test_samples_fit_a_photograph_whose_blur_acted_on_light(restorer, photo, rng):
+    curve, blur = Srgb(0, 255), Degradation("disk:3", boundary="reflect")
+
+    def photographed(scene):
+        return curve.to_stored(blur.observe(curve.to_light(scene), rng))
+
+    observed = rng.normal(photographed(photo.astype(float)), 1).round().clip(0, 255)
+    result = restorer.restore(
+        observed.astype(np.uint8), "disk:3", noise=1.04, boundary="reflect", response="srgb"
+    )
+    assert np.std(photographed(result.sample(0)) - observed) < 1.35

@@ -10,7 +10,7 @@ from vble_rt.base.arrays import Floats
 from vble_rt.uncertainty import grids
 
 # Amplitude over that of a 1/f spectrum: a sum of Gaussians of this height and width in pixels.
-_SPECTRUM = (0.75, 0.0), (1.0, 1.0), (1.0, 6.0)
+_SPECTRUM = (0.75, 0.0), (1.0, 1.0), (1.5, 6.0), (2.0, 14.0)
 _FINE = 3.0  # pixels; a Gaussian of this width separates fine detail from coarse
 # Colour varies more slowly than brightness. What is coarser than a Gaussian of this width is
 # correlated between channels by at most this much, however grey the image's detail is.

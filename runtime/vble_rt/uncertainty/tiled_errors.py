@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 
 from vble_rt.base.arrays import Array, Floats
+from vble_rt.forward.likelihoods.camera import ThroughSrgb
 from vble_rt.observation.observation import Observation
 from vble_rt.observation.problem import Problem
+from vble_rt.start.conjugate_gradients import Linear
 from vble_rt.tiling.tiles import Tile, plan_tiles
 from vble_rt.uncertainty.banded_noise import banded
 from vble_rt.uncertainty.convolution import Convolution
 from vble_rt.uncertainty.error_model import ErrorModel, Evidence, Fit
 
 _LONGEST, _MARGIN = 512, 16  # output pixels
+_STEP = 1e-3  # on the 0-1 scale, for a curve's slope
 _BLOCK = 128  # pixels a side that share a stream of random numbers
 _MOST_KEPT = 1 << 21  # values, up to which the tiles' models are kept between draws
 
@@ -99,22 +102,33 @@ class _Group:
 
 
 def _evidence(problem: Problem, mean: Floats) -> Evidence:
-    operator, known, noise = problem.operator, problem.known, problem.noise
-    _, rows, columns = known.shape
+    operator, likelihood, noise = problem.operator, problem.likelihood, problem.noise
+    _, rows, columns = problem.known.shape
     convolution = Convolution(operator, (rows, columns))
+    light = convolution.forward(likelihood.to_light(mean))
+    predicted = likelihood.to_stored(light)
     # The mean's margins are not kept, so it predicts nothing where the kernel reads past the frame.
     (top, left), (bottom, right) = -(-np.array(operator.margins) // operator.scale)
     inside = np.s_[:, top : max(rows - bottom, 0), left : max(columns - right, 0)]
-    residual = np.full(known.shape, np.nan, np.float32)
-    residual[inside] = (problem.observed - convolution.forward(mean))[inside]
-    return Evidence(
-        convolution.forward,
-        convolution.adjoint,
-        np.where(known, noise.levels, np.inf),
-        residual,
-        is_local=True,
-        correlate=None if noise.bands is None else partial(banded, noise.bands),
-    )
+    residual = np.full(predicted.shape, np.nan, np.float32)
+    residual[inside] = problem.residual(predicted)[inside]
+    levels = np.where(problem.known & ~problem.is_clipped, noise.levels, np.inf)
+    correlate = None if noise.bands is None else partial(banded, noise.bands)
+    forward: Linear = convolution.forward
+    adjoint: Linear = convolution.adjoint
+    if isinstance(likelihood, ThroughSrgb):  # the curve's tangents at the mean stand in for it
+        of_scene, of_data = (_slope(likelihood.to_light, at) for at in (mean, predicted))
+        forward = partial(_between, of_scene, forward, 1 / of_data)
+        adjoint = partial(_between, 1 / of_data, adjoint, of_scene)
+    return Evidence(forward, adjoint, levels, residual, is_local=True, correlate=correlate)
+
+
+def _slope(curve: Linear, at: Floats) -> Floats:
+    return ((curve(at + _STEP) - curve(at - _STEP)) / (2 * _STEP)).astype(np.float32)
+
+
+def _between(before: Floats, linear: Linear, after: Floats, values: Floats) -> Floats:
+    return after * linear(before * values)
 
 
 def _white_at(key: Sequence[int], lines: list[Array], shape: tuple[int, ...]) -> Floats:
