@@ -99,9 +99,8 @@ class Result:
         _check_sample_count(samples, 1)
         layout = replace(self._layout, shape=self.image.shape)  # which `scale` has enlarged
         sums = self._sums.over(layout.like_planes(np.asarray(region), "region"), samples)
-        if self._layout.channel_axis is None:
-            return sums[0].take(0, -1), sums[1].take(0, -1)
-        return sums
+        value, std = (each.T[0] if layout.channel_axis is None else each for each in sums)
+        return value, std
 
     @cached_property
     def _sums(self) -> RegionSums:

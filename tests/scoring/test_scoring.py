@@ -62,7 +62,7 @@ def test_a_score_that_does_not_exist_is_null(photo):
 
 
 def test_calibrating_mends_a_badly_set_prior():
-    Prior.load().recalibrated(Calibration(8, 1, 0.3)).save("bad.onnx")
+    Prior.load().recalibrated(Calibration(30, 0.3, 0.3)).save("bad.onnx")
     problem = "--blur disk:2 --noise 4"
     assert main(f"calibrate clean {problem} --model bad.onnx -o good.onnx".split()) == 0
     bad, good = (scores(f"{problem} --model {name}.onnx") for name in ("bad", "good"))

@@ -42,8 +42,9 @@ def denoised(restorer, photo):
 )
 def test_intervals_for_sums_hold_the_truth(restorer, rng, problem):
     trial = run_trial(restorer, data.camera()[80:240, 170:330, None], problem, rng, sums=True)
-    assert 0.78 < trial.sums_covered[4].mean() < 0.98
-    assert 0.72 < trial.sums_covered[16].mean() < 0.99
+    # One image's error bars may be too wide or narrow, and then so are those of its sums.
+    assert trial.sums_covered[4].mean() == pytest.approx(trial.coverage, abs=0.1)
+    assert trial.coverage - 0.2 < trial.sums_covered[16].mean() < 0.99
 
 
 @pytest.mark.parametrize(

@@ -20,20 +20,31 @@ class Convolution:
         self._transfer = operator.transfer(tuple(self._grid))[:, : self._grid[1] // 2 + 1]
         (top, _), (left, _) = self._padding
         rows, columns = self._size
-        self._sites = np.s_[:, top : top + rows : scale, left : left + columns : scale]
+        self._rows, self._columns = (
+            slice(top, top + rows, scale),
+            slice(left, left + columns, scale),
+        )
+        self._conjugate = self._transfer.conj()
 
     def forward(self, planes: Floats) -> Floats:
         if self._is_identity:
             return planes
         spectrum = fft.rfft2(np.pad(planes, [(0, 0), *self._padding], "symmetric"), self._grid)
-        return np.asarray(fft.irfft2(spectrum * self._transfer, self._grid)[self._sites])
+        spectrum *= self._transfer
+        # One axis at a time, so that rows which a reduction drops are not transformed.
+        rows = fft.ifft(spectrum, axis=1, overwrite_x=True)[:, self._rows]
+        return np.asarray(fft.irfft(rows, self._grid[1])[..., self._columns])
 
     def adjoint(self, values: Floats) -> Floats:
         if self._is_identity:
             return values
-        planes = np.zeros((len(values), *self._grid), np.float32)
-        planes[self._sites] = values
-        planes = fft.irfft2(fft.rfft2(planes) * self._transfer.conj(), self._grid)
+        rows = np.zeros((*values.shape[:2], self._grid[1]), np.float32)
+        rows[..., self._columns] = values
+        spectrum = np.zeros((len(values), *self._transfer.shape), np.complex64)
+        spectrum[:, self._rows] = fft.rfft(rows)
+        spectrum = fft.fft(spectrum, axis=1, overwrite_x=True)
+        spectrum *= self._conjugate
+        planes = fft.irfft(fft.ifft(spectrum, axis=1, overwrite_x=True), self._grid[1])
         for axis, side, (before, after) in zip((1, 2), self._size, self._padding, strict=True):
             lines = planes.swapaxes(0, axis)
             sources = np.pad(np.arange(side), (before, after), "symmetric")

@@ -24,12 +24,11 @@ from vble_rt.uncertainty.texture import MOST_CORRELATED, Texture, channel_correl
 White = Callable[[tuple[int, ...]], Floats]
 """Gives white noise of a shape."""
 
-# Exact data would stall the solver. So the noise is taken as at least a share of a white error's
-# effect on the data, and a smaller share takes more iterations. An operator that is not local needs
-# a smaller one, since it may see all frequencies of the error.
-_LOCAL_SOLVE, _OTHER_SOLVE = (0.5, Patience(14, 2e-4)), (0.2, Patience(40, 2e-4))
-_FINEST_FIT = 0.15  # of that effect: no sample is made to fit more closely
-_LEAST_OF_RESIDUAL = 0.7  # nor is the noise taken as less than this share of the mean's residual
+# An operator that is not local has a poorer preconditioner, since nothing tells where it sees.
+_LOCAL_PATIENCE, _OTHER_PATIENCE = Patience(12, 2e-4), Patience(40, 2e-4)
+# Exact data would stall the solver. So the noise is taken as at least these shares of a white
+# error's effect on the data, and of the mean's own residual.
+_LEAST_NOISE, _LEAST_OF_RESIDUAL = 0.15, 0.7
 _FAINTEST = 1e-3  # of the typical error
 _FIRST_ROUGHNESS, _LEAST_UNOBSERVED = 8.0, 0.3
 _POOLING = 4  # the pyramid level on which the draws' size is measured
@@ -113,11 +112,11 @@ class _Sampler:
 
         white = _white_from(np.random.default_rng(0))
         felt = self._white_error_in_data(evidence.is_local, white)
-        stated = np.maximum(self._noise, _FINEST_FIT * felt)
+        stated = np.maximum(self._noise, _LEAST_NOISE * felt)
         self._residual = Residual(evidence.residual / unit, stated, is_seen, evidence.is_local)
-        share, self._patience = _LOCAL_SOLVE if evidence.is_local else _OTHER_SOLVE
-        least = np.maximum(share * felt, _LEAST_OF_RESIDUAL * self._residual.size)
-        self._weights = (is_seen / np.maximum(self._noise, least) ** 2).astype(np.float32)
+        assumed = np.maximum(stated, _LEAST_OF_RESIDUAL * self._residual.size)
+        self._weights = (is_seen / assumed**2).astype(np.float32)
+        self._patience = _LOCAL_PATIENCE if evidence.is_local else _OTHER_PATIENCE
         self._data = self._data_term(evidence.is_local, white)
         correlation = channel_correlation(mean)
         self._correlation = min(correlation, MOST_CORRELATED)

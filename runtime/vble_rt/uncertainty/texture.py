@@ -10,13 +10,13 @@ from vble_rt.base.arrays import Floats
 from vble_rt.uncertainty import grids
 
 # Amplitude over that of a 1/f spectrum: a sum of Gaussians of this height and width in pixels.
-_SPECTRUM = (0.75, 0.0), (1.0, 1.0), (1.5, 6.0), (2.0, 14.0)
+_SPECTRUM = (0.4, 0.0), (1.3, 1.2), (1.5, 6.0), (2.0, 14.0)
 _FINE = 3.0  # pixels; a Gaussian of this width separates fine detail from coarse
 # Colour varies more slowly than brightness. What is coarser than a Gaussian of this width is
 # correlated between channels by at most this much, however grey the image's detail is.
 _COLOUR_WIDTH, MOST_CORRELATED = 12.0, 0.9
 _FINE_COLOUR = 0.7  # of the image's own, since its errors are greyer than it is
-_ORIENTATIONS, _FOCUS = 6, 5.0
+_ORIENTATIONS, _FOCUS = 6, 4.0
 _FAINT_EDGE = 0.1  # of the error: a slope that tells nothing of the orientation
 _BORROWED_DETAIL, _MOST_DETAIL = 2.0, 1.0
 
