@@ -15,7 +15,7 @@ _MOST_EVEN_PARTS = 32
 
 
 def for_cpu(outputs: Mapping[str, Value]) -> dict[str, Value]:
-    return rewritten(outputs, {"ConvTranspose": _sub_pixel})
+    return rewritten(outputs, {"ConvTranspose": _sub_pixel, "DepthToSpace": _transposes})
 
 
 def for_capture(outputs: Mapping[str, Value]) -> dict[str, Value]:
@@ -96,6 +96,19 @@ def _sub_pixel(node: Node) -> list[Value] | None:
         for one, margin in zip(filters, pads, strict=False)
     ]
     return [apply("DepthToSpace", apply("Concat", *phases, axis=1), blocksize=stride)]
+
+
+def _transposes(node: Node) -> list[Value] | None:
+    """A pixel shuffle as two moves of one axis, which take under half of DepthToSpace's time."""
+    block, channels = node.attributes["blocksize"], node.outputs[0].shape[1]
+    if node.attributes.get("mode") != b"CRD" and channels > 1:
+        return None
+    # Sides are given as 0, "unchanged", so that the graph still takes any size.
+    phases = apply("Reshape", node.input(0), [-1, block, 0, 0])
+    rows = apply("Reshape", apply("Transpose", phases, perm=[0, 2, 3, 1]), [0, 0, -1])
+    phases = apply("Reshape", apply("Unsqueeze", rows, [0]), [-1, block, 0, 0])
+    planes = apply("Reshape", apply("Transpose", phases, perm=[0, 2, 1, 3]), [0, 1, -1, 0])
+    return [apply("Reshape", planes, [-1, channels, 0, 0])]
 
 
 def _whole_enlargement(node: Node) -> int | None:
