@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from skimage import data
 
@@ -187,3 +188,18 @@ def test_samples_fit_a_photograph_whose_blur_acted_on_light(restorer, photo, rng
         observed.astype(np.uint8), "disk:3", noise=1.04, boundary="reflect", response="srgb"
     )
     assert np.std(photographed(result.sample(0)) - observed) < 1.35
+
+
+@pytest.mark.usefixtures("_files")
+def test_a_hyperstack_s_channels_share_the_labels_of_its_volume(rng):
+    stack = rng.poisson(np.array([30, 120])[:, None, None], (6, 2, 16, 16)).astype(np.uint16)
+    tifffile.imwrite("stack.tif", stack, imagej=True, metadata={"axes": "ZCYX"})
+    labels = np.zeros((6, 16, 16), np.uint8)
+    labels[1:5, 3:13, 3:13] = 7
+    np.save("labels.npy", labels)
+    line = "restore stack.tif --blur gaussian:1,1 --noise poisson:1 --effort fast -o out.npy"
+    assert main([*line.split(), "--regions", "labels.npy", "--report", "r.json"]) == 0
+    for channel, report in enumerate(json.loads(Path("r.json").read_text())):
+        (region,) = report["regions"]
+        assert region["sum"][0] == pytest.approx(np.load("out.npy")[:, channel][labels > 0].sum())
+        assert 0.5 < region["std"][0] / region["sum"][0] ** 0.5 < 4

@@ -24,7 +24,7 @@ class Regions:
     def __init__(self, labels: Array, picture: Picture, scale: int) -> None:
         if picture.camera:
             raise ValueError("--regions cannot measure camera raw, whose result is not linear")
-        pages, rows, columns, _ = picture.pages.shape
+        _, rows, columns, _ = picture.pages.shape
         if labels.shape[1:] == (rows, columns):
             labels = labels.repeat(scale, 1).repeat(scale, 2)
         if labels.shape[1:] != (rows * scale, columns * scale):
@@ -32,15 +32,26 @@ class Regions:
                 f"the labels are {labels.shape[1]}×{labels.shape[2]} but the image is "
                 f"{rows}×{columns}"
             )
-        if len(labels) not in (1, pages):
-            raise ValueError(f"the labels have {len(labels)} pages but the image has {pages}")
-        self._labels = np.broadcast_to(labels, (pages, *labels.shape[1:]))
+        self._labels, self._pages = labels, _label_pages(len(labels), picture)
 
     def measured(self, piece: Piece, result: Result) -> list[dict[str, Any]]:
-        labels = self._labels[piece.indices].reshape(result.image.shape[:-1])
+        labels = self._labels[self._pages[piece.indices]].reshape(result.image.shape[:-1])
         found, sizes = np.unique(labels[labels > 0], return_counts=True)
         columns = (column.tolist() for column in (found, sizes, *result.sum_over(labels)))
         return [
             {"label": label, "pixels": size, "sum": total, "std": std}
             for label, size, total, std in zip(*columns, strict=True)
         ]
+
+
+def _label_pages(count: int, picture: Picture) -> Array:
+    """Which page of labels each of the picture's takes. Channels, and then times, may share."""
+    pages = len(picture.pages)
+    if count in (1, pages):
+        return np.arange(pages) % count
+    sides = [side for _, side in picture.stack_axes]
+    for shared in "C", "CT":
+        own = [1 if name in shared else side for name, side in picture.stack_axes]
+        if np.prod(own) == count:
+            return np.broadcast_to(np.arange(count).reshape(own), sides).ravel()
+    raise ValueError(f"the labels have {count} pages but the image has {pages}")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vble_rt.base.arrays import Floats
+from vble_rt.base.arrays import Floats, thinned
 from vble_rt.start.conjugate_gradients import Linear, Patience, solve
 from vble_rt.uncertainty import grids
 from vble_rt.uncertainty.precision import COARSEST, DataTerm, Precision
@@ -99,7 +99,9 @@ class _Sampler:
 
     def __init__(self, mean: Floats, std: Floats, evidence: Evidence, fit: Fit | None) -> None:
         self._unit = unit = float(np.exp(np.log(std[std > 1e-7 * std.max()]).mean()))
-        mean = ((mean - mean.mean()) / unit).clip(-1e12, 1e12).astype(np.float32)
+        mean = (
+            ((mean - np.median(thinned(mean.ravel()))) / unit).clip(-1e12, 1e12).astype(np.float32)
+        )
         self._std = std = (std / unit).astype(np.float32)
         self._is_uncertain = std > _FAINTEST
         self._forward, self._adjoint = (

@@ -20,6 +20,7 @@ from vble_rt.uncertainty.error_model import ErrorModel, Evidence, Fit
 
 _LONGEST, _MARGIN = 512, 16  # output pixels
 _STEP = 1e-3  # on the 0-1 scale, for a curve's slope
+_FARTHEST = 1e9  # ranges; a no-data mark may be too far out for single precision
 _BLOCK = 128  # pixels a side that share a stream of random numbers
 _MOST_KEPT = 1 << 21  # values, up to which the tiles' models are kept between draws
 
@@ -96,6 +97,7 @@ class _Group:
         rows, columns = self._lines(tile, tile.scale)
         image, std = (planes[:, rows][..., columns] for planes in (self._image, self._std))
         mean = (image.astype(np.float64) - observation.offset) / observation.span
+        mean = mean.clip(-_FARTHEST, _FARTHEST)
         std = std / observation.span / self._std_scale
         evidence = _evidence(observation.part(tile.corner, tile.size, operator), mean)
         return ErrorModel(mean, std, evidence, fit)
