@@ -16,6 +16,7 @@ from vble_rt.forward.likelihoods.poisson import Poisson
 
 SHOT_FORM = "poisson:GAIN[,READ[,BLACK]]"
 _FEWEST_PHOTONS = 0.2  # a pixel among dark neighbours is not thereby exact
+_MOST_DEVIATIONS = 5.0
 _OWN_SHARE = (6 / 16) ** 2  # of a value, after two passes of smoothing
 
 PlaneMap = Callable[[Array], Array]
@@ -117,6 +118,9 @@ class ShotNoise:
         # A weight that followed a pixel's own value would favour the dark ones, and lose flux.
         nearby = smooth(observed, 2, "reflect")
         signal = (nearby - _OWN_SHARE * observed) / (1 - _OWN_SHARE)
+        # At a sharp edge or a point, the neighbours are ruled out by the value itself.
+        leeway = _MOST_DEVIATIONS * self.std(observed) + _MOST_DEVIATIONS**2 / 2 * self.gain
+        signal = np.minimum(np.maximum(signal, observed - leeway), observed + leeway)
         return Noise(self.std(signal).astype(np.float32), self.typical)
 
 

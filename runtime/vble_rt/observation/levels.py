@@ -10,7 +10,7 @@ FAR = 4.0  # in ranges, from the middle of the range
 _LEVELS_OF_A_PICTURE = 16
 _APART = 32  # times as far below the middle as any other value
 _BLOCK, _MOST_BLOCKS = 16, 4096
-_DARK_SHARE = 0.15
+_DARK_SHARE, _LEAST_SYMMETRY = 0.15, 0.2
 # In contrasts of a dark block. A photograph's range is less than the first.
 _WIDEST_RANGE, _NEAR_THE_DARK, _NARROWEST_RANGE = 48, 16, 6
 _OF_THE_BULK = 2.5  # a block's contrast, over the range of the middle 70% of its values
@@ -53,16 +53,19 @@ def _dark_range(
         return windows[0, ::step, ::step].reshape(-1, channels * _BLOCK**2)
 
     values, seen = blocks(planes).astype(np.float64), blocks(known)
-    values = np.sort(np.where(seen, values, np.inf), 1)
+    values = np.sort(np.where(seen, values, np.finfo(np.float32).max), 1)
     counts = seen.sum(1)
     lows, lower, middles, upper, highs = (
         values[np.arange(len(values)), ((counts - 1) * share).astype(int)]
         for share in (0, 0.15, 0.5, 0.85, 1)
     )
-    # A constant block has nothing to restore. A star in a block is not its contrast.
-    varied = (counts >= _BLOCK) & (upper > lower)
+    # A constant block has nothing to restore, and nor has the tail of a spot with no noise.
+    varied = (counts >= _BLOCK) & (highs > lows)
+    if not least_contrast:
+        varied[varied] = (middles - lows)[varied] > _LEAST_SYMMETRY * (upper - middles)[varied]
     if not varied.any():
         return None
+    # A star in a block is not its contrast.
     contrasts = _OF_THE_BULK * (upper[varied] - lower[varied])
     lows, middles, highs = lows[varied], middles[varied], highs[varied]
     dark = middles <= np.quantile(middles, _DARK_SHARE)

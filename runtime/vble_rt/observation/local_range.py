@@ -19,11 +19,13 @@ from vble_rt.observation.problem import Problem
 from vble_rt.observation.richardson_lucy import Linear, richardson_lucy
 
 BRIGHT = 2.5  # on the 0-1 scale; a photograph seldom gets there
-_SHOWN = (-0.5, 1.5)
-_GAIN_SIGMA = 3.0  # pixels
+SHOWN = (-0.5, 1.5)
+_GAIN_SIGMA, _STEEPEST = 3.0, 4.0  # pixels; the gain for each range of brightness
 _BRIGHT_ITERATIONS, _CURVE_ITERATIONS = 60, 25
 _DAMPING = 3.0  # in standard deviations of the noise
 _CLIPPED_SHARE = 0.45  # of the values round one
+_DEPTH = 2.0
+_TRIAL_ITERATIONS, _TRIAL_DEPTH, _CLEARLY_BETTER = 20, 0.3, 1.5
 _BEYOND_REACH = 2  # pixels
 _BALANCE_SIGMA, _BALANCE_ROUNDS = 3.0, 3
 _NEARBY = 8  # passes of smoothing
@@ -53,6 +55,8 @@ class LocalRange:
     @staticmethod
     def of(problem: Problem, linear: Linear, is_bright: bool = False) -> LocalRange:
         """`is_bright` tells that the scene is, though its observation may not be."""
+        if problem.is_clipped.any() and not _is_overexposed(problem, linear):
+            problem = problem.unclipped()
         if is_bright or has_bright_parts(problem):
             return _compressed(problem, linear)
         if isinstance(problem.likelihood, ThroughSrgb):
@@ -96,11 +100,47 @@ def has_bright_parts(problem: Problem) -> bool:
     """Whether there is light far beyond the range, or may be behind clipped values."""
     if is_traced(problem.observed):  # a frozen file takes values within its range
         return False
-    is_clipped = problem.is_clipped
-    # Noise alone clips scattered values.
-    if is_clipped.any() and smooth(is_clipped.astype(np.float32), 1).max() > _CLIPPED_SHARE:
-        return True
-    return bool(problem.observed.max() > BRIGHT or problem.observed.min() < 1 - BRIGHT)
+    observed = problem.observed
+    return _has_clipped_areas(problem) or max(observed.max(), 1 - observed.min()) > BRIGHT
+
+
+def _has_clipped_areas(problem: Problem) -> bool:
+    """Noise alone clips scattered values."""
+    clipped = problem.is_clipped
+    return bool(clipped.any() and smooth(clipped.astype(np.float32), 1).max() > _CLIPPED_SHARE)
+
+
+def _is_overexposed(problem: Problem, linear: Linear) -> bool:
+    """Whether the light round the clipped areas calls for a scene brighter than they show.
+
+    If not, they are white paper or were white before the blur, and their value is worth keeping.
+    """
+    if not _has_clipped_areas(problem):
+        return False
+    darkest = _darkest(problem, _side(problem.operator))
+    darkest -= np.maximum(problem.observed.max() - darkest, 0) * _TRIAL_DEPTH
+    near = linear.observe(linear.back_project(problem.is_clipped)) > 1e-3
+    bounded, free = (
+        problem.residual(
+            problem.predicted(_pilot(problem, linear, darkest, _TRIAL_ITERATIONS, most), linear)
+        )[near & problem.known]
+        for most in (float(problem.observed.max()), np.inf)
+    )
+    floor = np.mean(problem.noise.levels**2) + 1e-5
+    return bool(np.mean(bounded**2) + floor > _CLEARLY_BETTER * (np.mean(free**2) + floor))
+
+
+def local_gain(scene: Floats, operator: Operator | None = None) -> Floats:
+    """One plane that is 1 within the range, and follows the brightness smoothly beyond it."""
+    from scipy import ndimage
+
+    brightness = np.maximum(scene.max(0, keepdims=True), 1)
+    sigma = _GAIN_SIGMA * (operator.scale if operator else 1)
+    gain: Floats = np.exp(ndimage.gaussian_filter(np.log(brightness), (0, sigma, sigma)))
+    if operator and operator.filters:  # only a smooth gain commutes with them
+        return gain
+    # It magnifies the networks' errors too, so it is kept out of the dark beside an edge.
+    return np.asarray(np.minimum(gain, 1 + _STEEPEST * (brightness - 1)))
 
 
 def _side(operator: Operator) -> int:
@@ -108,22 +148,32 @@ def _side(operator: Operator) -> int:
     return 4 * int(np.max(operator.reach)) // operator.scale + 9
 
 
-def _compressed(problem: Problem, linear: Linear) -> LocalRange:
+def _darkest(problem: Problem, side: int) -> Floats:
+    """About the least that the scene may be, within `side` of each observed value."""
     from scipy import ndimage  # slow to import, and seldom needed
 
+    window, calm = (1, side, side), smooth(problem.observed.clip(-0.1, 1), _NEARBY)
+    least = ndimage.uniform_filter(ndimage.minimum_filter(calm, window), window)
+    # Dark detail is deeper than its blur shows. A sky has none, so it is its own floor.
+    usual = ndimage.uniform_filter(np.minimum(calm, np.median(calm)), window)
+    # Beside far brighter areas, only a high floor keeps the pilot from ringing.
+    depth = _DEPTH * (problem.observed.max() < BRIGHT)
+    darkest: Floats = least - depth * np.maximum(usual - least - problem.noise.typical / 2, 0)
+    if isinstance(problem.likelihood, ThroughSrgb):
+        darkest = np.maximum(darkest, problem.likelihood.curve.black)
+    return darkest
+
+
+def _compressed(problem: Problem, linear: Linear) -> LocalRange:
     operator = problem.operator
-    side = _side(operator)
-    darkest = ndimage.minimum_filter(smooth(problem.observed.clip(0, 1), _NEARBY), (1, side, side))
-    darkest = ndimage.uniform_filter(darkest, (1, side, side))
+    darkest = _darkest(problem, _side(operator))
     pilot = problem.observed
     if operator.filters:
         pilot = _pilot(problem, linear, darkest, _BRIGHT_ITERATIONS)
     # Nothing is to be seen behind clipped values, so they need no turning down.
     brightest = problem.observed.max() if problem.is_clipped.any() else np.inf
-    logarithm = np.log(np.maximum(np.minimum(pilot.max(0, keepdims=True), brightest), 1))
-    sigma = _GAIN_SIGMA * operator.scale
-    gain = np.exp(ndimage.gaussian_filter(logarithm, (0, sigma, sigma)))
-    shown = (pilot / gain).clip(*_SHOWN)
+    gain = local_gain(np.minimum(pilot, brightest), operator)
+    shown = (pilot / gain).clip(*SHOWN)
     excess = gain * (pilot / gain - shown)
 
     # The networks cannot clean what they were not shown.
@@ -160,15 +210,18 @@ def _problem_of(shown: Floats, layers: _Layers, whole: Problem, linear: Linear) 
     return problem.linearised(shown, linear)
 
 
-def _pilot(problem: Problem, linear: Linear, darkest: Floats, iterations: int) -> Floats:
+def _pilot(
+    problem: Problem, linear: Linear, darkest: Floats, iterations: int, brightest: float = np.inf
+) -> Floats:
     """A scene that is nowhere below `darkest`."""
     likelihood, observed = problem.likelihood, problem.observed
     background, levels = likelihood.to_light(darkest), np.maximum(problem.noise.levels, 1e-3)
     damping = likelihood.to_light(darkest + _DAMPING * levels) - background
     light = likelihood.to_light(observed)
+    most = likelihood.to_light(np.asarray(brightest)).item() if brightest < np.inf else np.inf
     return likelihood.to_stored(
         richardson_lucy(
-            light, problem.known, problem.is_clipped, linear, background, damping, iterations
+            light, problem.known, problem.is_clipped, linear, background, damping, iterations, most
         )
     )
 

@@ -33,6 +33,12 @@ class Problem:
         likelihood = self.likelihood
         return likelihood.is_clipped if isinstance(likelihood, Clipped) else np.zeros((), bool)
 
+    def unclipped(self) -> Problem:
+        """With the clipped values taken as they are."""
+        assert isinstance(self.likelihood, Clipped)
+        likelihood = replace(self.likelihood, is_clipped=np.zeros_like(self.is_clipped))
+        return replace(self, likelihood=likelihood)
+
     def predicted(self, scene: Floats, linear: Linear) -> Floats:
         """What `scene` gives, before noise and clipping."""
         return self.likelihood.to_stored(linear.observe(self.likelihood.to_light(scene)))

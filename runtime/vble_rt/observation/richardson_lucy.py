@@ -38,11 +38,12 @@ def richardson_lucy(
     background: Floats,
     damping: Floats,
     iterations: int,
+    brightest: float = np.inf,
 ) -> Floats:
     """The scene behind `light`, which is only a lower bound where it `is_clipped`.
 
-    The scene stays above `background`, which is on the observation's grid. A misfit is weighed
-    against the light above that plus `damping`, so that noise in the dark is left alone.
+    The scene stays below `brightest` and above `background`, which is on the observation's grid.
+    A misfit is weighed against the light above that plus `damping`, so that noise in the dark is left alone.
     """
     floor = linear.operator.spread(background)
     above = light - linear.observe(floor)
@@ -55,6 +56,7 @@ def richardson_lucy(
         # A kernel that sharpens needs shorter steps.
         seen *= max(float(np.abs(linear.operator.transfer(_SPECTRUM_GRID)).max()), 1) ** 2
     scene = linear.operator.spread(np.maximum(above, 0) + damping)
+    room = brightest - floor
     guess, last_change = scene, np.zeros_like(scene)
     for _ in range(iterations):
         stop_if_unwanted()
@@ -63,7 +65,7 @@ def richardson_lucy(
         misfit = np.where(is_clipped, np.maximum(misfit, 0), misfit)
         misfit /= np.maximum(predicted, 0) + damping
         factor = (1 + linear.back_project(misfit) / seen).clip(*_FACTORS)
-        previous, scene = scene, np.maximum(guess * factor, _TINY)
+        previous, scene = scene, np.maximum(np.minimum(guess * factor, room), _TINY)
         change = (factor - 1) * np.sqrt(guess)
         agreement = np.vdot(change, last_change) / (np.vdot(last_change, last_change) + _TINY)
         momentum, last_change = number(np.clip(agreement, 0, _MOST_MOMENTUM)), change

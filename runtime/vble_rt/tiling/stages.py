@@ -21,7 +21,7 @@ def started(problem: Problem, solver: TileSolver, wide: Floats | None) -> tuple[
     local = LocalRange.of(problem, solver)
     is_plain = local.problem is problem
     start = wide if is_plain and wide is not None else linear_estimate(local.problem)
-    if not (local.layers or is_traced(start)) and start.max() > BRIGHT:
+    if not (local.layers or is_traced(start)) and start.max() > max(BRIGHT, -2 * start.min()):
         local = LocalRange.of(problem, solver, is_bright=True)
         start = linear_estimate(local.problem)
     return local, start
