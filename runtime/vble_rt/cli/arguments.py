@@ -57,6 +57,11 @@ def argument_parser() -> argparse.ArgumentParser:
     _add_problem(restore, "auto")
     _add_solver(restore)
     restore.add_argument(
+        "--response",
+        choices=("auto", "linear", "srgb"),
+        help="how the values follow the blurred light (default: auto, told from a photograph)",
+    )
+    restore.add_argument(
         "--bands", action="store_true", help="restore three channels one by one, not as RGB"
     )
     restore.add_argument(
@@ -110,6 +115,11 @@ def argument_parser() -> argparse.ArgumentParser:
     _add_problem(freeze, "auto")
     _add_solver(freeze, optional_head=False)
     _add_data_range(freeze, "0 255")
+    freeze.add_argument(
+        "--response",
+        choices=("linear", "srgb"),
+        help="how the values follow the blurred light (default: linear)",
+    )
     freeze.add_argument("--bands", action="store_true", help="three channels are not RGB")
 
     degrade = verb("degrade", "make a test case from a clean image", "the degraded image")

@@ -26,7 +26,7 @@ FILE_OPTIONS = ("blur", "noise", "missing", "known", "regions", "model", "start"
 _FEW_KNOWN = 0.15
 _SOLVER = (
     *("effort", "steps", "seed", "finish"),
-    *("method", "family", "estimate", "preset", "prior_weight", "data_range"),
+    *("method", "family", "estimate", "preset", "prior_weight", "data_range", "response"),
 )
 
 

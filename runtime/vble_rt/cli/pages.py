@@ -55,7 +55,8 @@ def _raw_piece(picture: Picture, camera: Camera, problem: dict[str, Any]) -> Pie
     layout = Layout.of(raw.observed, -1)
     given = layout.known_planes(layout.to_planes(raw.observed), problem["known"])
     known = raw.known & layout.from_planes(given)
-    return Piece([0], raw.observed, problem | {"known": known, "noise": raw.noise}, raw)
+    own = {"known": known, "noise": raw.noise, "response": "linear"}
+    return Piece([0], raw.observed, problem | own, raw)
 
 
 def for_page(problem: dict[str, Any], picture: Picture, index: int) -> dict[str, Any]:

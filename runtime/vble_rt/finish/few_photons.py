@@ -24,7 +24,7 @@ _TOO_FEW, _ENOUGH = 1.0, 8.0  # photons in a value, between which the finer esti
 _LEAST_RANGE = 6.0  # that the networks are shown, in standard deviations of the noise
 _MOST_SHOWN = 16 * _ENOUGH
 _LEAST_SHARE = 0.03  # of the area, to be worth a coarser estimate
-_SMALLEST_SIDE, _MOST_HALVINGS = 16, 4
+_SMALLEST_SIDE, _MOST_HALVINGS = 10, 4
 _LOST_DETAIL = 0.08  # by each halving, as a share of the light
 _SURPRISING = (12.0, 20.0)  # deviances of a count, between which it becomes a point of light
 _BALANCED_SIDE = 65  # pixels over which the light is made to match
@@ -73,7 +73,6 @@ def with_light_conserved(
     scene: Floats, problem: Problem, shot: ShotNoise, linear: Linear
 ) -> Floats:
     """With no less light than a value can hold, and in each area as much as was counted."""
-
     least = min(shot.black, float(problem.observed.min()))
     light, counted = np.maximum(scene - least, 0), (problem.observed - least) * problem.known
     spare = 1e-4 * shot.gain  # so that an area with no light keeps a ratio of 1

@@ -43,7 +43,8 @@ def richardson_lucy(
     """The scene behind `light`, which is only a lower bound where it `is_clipped`.
 
     The scene stays below `brightest` and above `background`, which is on the observation's grid.
-    A misfit is weighed against the light above that plus `damping`, so that noise in the dark is left alone.
+    A misfit is weighed against the light above that plus `damping`, so that noise in the dark is
+    left alone.
     """
     floor = linear.operator.spread(background)
     above = light - linear.observe(floor)
