@@ -3,11 +3,11 @@
 import numpy as np
 
 from vble_rt.base.arrays import Array, Floats, Mask
-from vble_rt.blind.doubt import Doubt
+from vble_rt.blind.doubt import UNDONE_SLACK, Doubt
 from vble_rt.blind.findings import Findings
 from vble_rt.blind.pyramid import contrast, usual_range
 from vble_rt.blind.spectrum import Fit, Periodogram, segment_side, segments_of
-from vble_rt.blind.support import spread, stretched
+from vble_rt.blind.support import diluted, spread, stretched
 from vble_rt.forward.response import Srgb
 from vble_rt.observation.levels import FAR
 
@@ -16,8 +16,9 @@ _PROBES = (0.87, 1.2)
 _ZOOMS = np.geomspace(1 / 1.5, 1.5, 21)
 _RELUCTANCE = 4e-3  # nats a frequency, for a zoom of e
 _FAINTEST = 0.6  # pixels of standard deviation; a smaller blur can do no harm
-_SLACK, _GROSS_SLACK = 0.1, 0.5  # of the kernel's standard deviation
+_SLACK = 0.1  # of the kernel's standard deviation
 _GROSS = 1.0  # of the image's contrast between neighbours
+_GROSS_SHARE = 0.25
 
 
 def checked(kernel: Floats, planes: Array, known: Mask, curve: Srgb | None = None) -> Findings:
@@ -40,11 +41,12 @@ def checked(kernel: Floats, planes: Array, known: Mask, curve: Srgb | None = Non
         return Findings(stretched(kernel, zoom), doubt, (note,))
     if exact.surprise - fit.surprise < spectrum.doubt(fit):
         return Findings(kernel)
-    doubt = Doubt(fit.unexplained * unit, is_the_users=True)
+    misfit = fit.unexplained * unit
     if fit.unexplained < _GROSS:
-        return Findings(kernel, doubt)
+        return Findings(kernel, Doubt(misfit, misfit=misfit))
     note = 'the image contradicts the kernel, so the result is mild; blur "auto" may do better'
-    return Findings(kernel, doubt._replace(slack=_GROSS_SLACK * width), (note,))
+    doubt = Doubt(slack=UNDONE_SLACK * width, misfit=misfit)
+    return Findings(diluted(kernel, _GROSS_SHARE), doubt, (note,))
 
 
 def spectrum_of(

@@ -11,8 +11,10 @@ from vble_rt.base.arrays import Floats, Mask, smooth
 from vble_rt.forward.noise import Noise, NoiseModel, PlaneMap
 from vble_rt.observation.observation import Observation
 
+UNDONE_SLACK = 0.4  # of the standard deviation of a blur that is mostly left in place
 _ROWS = 64
 _FAINT_NOISE = 1 / 255
+_UNABSORBED = 0.7  # of a misfit; a restoration takes the rest into the scene
 
 
 class Doubt(NamedTuple):
@@ -20,8 +22,8 @@ class Doubt(NamedTuple):
     """The least noise to assume, in the user's units: what the kernel leaves unexplained."""
     slack: float = 0.0
     """By how many output pixels the kernel may misplace an edge."""
-    is_the_users: bool = False
-    """Whether the kernel in doubt is as the user gave it."""
+    misfit: float = 0.0
+    """What the kernel that the user gave leaves unexplained, in their units."""
 
     def in_noise(self, observation: Observation) -> Observation:
         if not self.noise:
@@ -32,10 +34,8 @@ class Doubt(NamedTuple):
 
     def reported(self, residual: float, observation: Observation) -> float:
         """The user's own kernel is held to the noise alone, so that a wrong one still shows."""
-        if not self.is_the_users:
-            return residual
-        noise = max(observation.noise.typical, _FAINT_NOISE)
-        return residual * max(self.noise / observation.span / noise, 1)
+        noise = max(observation.noise.typical, _FAINT_NOISE) * observation.span
+        return max(residual, _UNABSORBED * self.misfit / noise)
 
     def widen(self, std: Floats, image: Floats) -> None:
         """Add to the CHW `std`, in place, what `slack` does to `image`."""

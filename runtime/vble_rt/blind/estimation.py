@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from vble_rt.base.arrays import Array, Floats, Mask
+from vble_rt.blind.agreement import disagreement
 from vble_rt.blind.checking import spectrum_of
-from vble_rt.blind.doubt import Doubt
+from vble_rt.blind.doubt import UNDONE_SLACK, Doubt
 from vble_rt.blind.evidence import surprise
 from vble_rt.blind.findings import Findings
 from vble_rt.blind.periodic import frequencies, transfer
 from vble_rt.blind.pyramid import Pyramid
 from vble_rt.blind.search import Search
-from vble_rt.blind.support import centred, spread
+from vble_rt.blind.support import centred, diluted, spread
 from vble_rt.forward.response import Srgb
 
 SMALLEST_IMAGE = 48  # pixels a side
@@ -25,6 +26,7 @@ _CONVINCING = 0.01  # nats a pixel over no blur
 _DETAIL, _SOFTNESS, _GRAIN, _THIN = 0.35, 0.24, 0.12, 0.8
 _MISFIT = 0.3  # contrasts: the least noise that an estimated kernel leaves
 _SLACK = 0.2  # pixels
+_AGREEING, _MILD_SHARE = 0.25, 0.4
 
 
 def estimated(
@@ -56,11 +58,18 @@ def estimated(
     if _is_the_scenes_own(kernel) or not _is_convincing(kernel, pyramids[chosen]):
         return _unblurred("no blur was found that one kernel explains")
 
+    width = float(spread(kernel)[1])
     noise = _MISFIT * _contrast(planes, known)
-    if seen := spectrum_of(planes, known, spread(kernel)[1], curves[chosen]):
+    if seen := spectrum_of(planes, known, width, curves[chosen]):
         spectrum, unit = seen
         noise = max(noise, unit * spectrum.fit(kernel, spectrum.fit(kernel)).unexplained)
-    return Findings(centred(kernel, scale) if scale > 1 else kernel, Doubt(noise, _SLACK * scale))
+    apart = disagreement(pyramids[chosen].windows(0, _CHECKED_WINDOWS), kernel)
+    kernel = centred(kernel, scale) if scale > 1 else kernel
+    if apart < _AGREEING:
+        return Findings(kernel, Doubt(noise, _SLACK * scale))
+    note = "no one kernel fits the whole frame, so only part of the blur was undone"
+    doubt = Doubt(noise, max(UNDONE_SLACK * width, _SLACK) * scale)
+    return Findings(diluted(kernel, _MILD_SHARE), doubt, (note,))
 
 
 def _is_the_scenes_own(kernel: Floats) -> bool:

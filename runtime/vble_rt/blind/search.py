@@ -9,7 +9,7 @@ from vble_rt.base.arrays import Floats
 from vble_rt.blind.evidence import refine, surprise
 from vble_rt.blind.pyramid import LEVEL_RATIO, Pyramid
 from vble_rt.blind.shapes import likeliest_disk, shapes_like
-from vble_rt.blind.sharp_edges import fit_to_edges
+from vble_rt.blind.sharp_edges import USUAL_COSTS, fit_to_edges
 from vble_rt.blind.spectrum import Periodogram, segments_of
 from vble_rt.blind.support import centred, pruned, zoomed
 
@@ -29,7 +29,7 @@ class _Route(NamedTuple):
     """A way down the pyramid. A start on level L suits kernels of up to 5·√2ᴸ pixels."""
 
     level: int
-    costs: tuple[float, float] = (4e-3, 1e-3)
+    costs: tuple[float, float] = USUAL_COSTS
     refined_from: int = _HEATS
     """Coarser levels are fitted to edges alone."""
 

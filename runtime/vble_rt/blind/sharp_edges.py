@@ -20,6 +20,7 @@ from vble_rt.blind.periodic import (
 from vble_rt.blind.pyramid import Windows
 from vble_rt.blind.support import pruned
 
+USUAL_COSTS = (4e-3, 1e-3)
 _ROUNDS = 5
 _RIDGE = 0.02  # of the mean curvature
 _FAINT = 0.05  # of the peak

@@ -71,6 +71,13 @@ def stretched(kernel: Floats, zoom: float) -> Floats:
     return _normalised(values)
 
 
+def diluted(kernel: Floats, share: float) -> Floats:
+    """Only `share` of the light is blurred. Below a half there are no zeros left to ring at."""
+    mixed = share * kernel
+    mixed[kernel.shape[0] // 2, kernel.shape[1] // 2] += 1 - share
+    return mixed
+
+
 def spread(kernel: Floats) -> Floats:
     """The standard deviations of its light along its narrowest and its widest direction."""
     return np.sqrt(np.linalg.eigvalsh(covariance(kernel)).clip(0))
