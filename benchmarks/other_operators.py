@@ -1,10 +1,10 @@
 """`reconstruct`, untuned, beside total variation at its best weight for each image."""
 
-import instruments
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg
 from skimage import color, data, metrics, transform
 
+import instruments
 from vble_rt import Restorer
 
 SIDE = 128

@@ -1,6 +1,6 @@
 """Volumes, told only the PSF, beside Richardson-Lucy at its best for each stack.
 
-    python benchmarks/volumes.py [FOLDER]   # FOLDER: bars-observed.tif, bars-psf.tif, bars-truth.tif
+    python benchmarks/volumes.py [FOLDER]  # of bars-observed.tif, bars-psf.tif, bars-truth.tif
     python benchmarks/volumes.py --cost 64 512 512
 
 Richardson-Lucy is told the camera's black level, and gets its best boundary and iteration count.
@@ -12,10 +12,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-import specimens
 import tifffile
 from scipy import fft
 
+import specimens
 from vble_rt import Restorer
 
 SHAPE, MOST_ITERATIONS = (32, 64, 64), 1000
