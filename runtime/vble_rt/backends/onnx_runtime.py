@@ -41,7 +41,8 @@ class OnnxProgram(Program):
 
     def _open(self) -> None:
         def stored(graph: Mapping[str, Value]) -> bytes:
-            return to_model(graph, self._any_size).SerializeToString()
+            model: bytes = to_model(graph, self._any_size).SerializeToString()
+            return model
 
         if self._gpu is None:
             session = onnx_sessions.cpu_session(stored(for_cpu(self._graph)), self._threads)

@@ -54,6 +54,6 @@ def smooth(
     """Binomial smoothing of CHW planes, with a variance of `passes / 2` square pixels."""
     planes = np.pad(planes, [(0, 0), (passes, passes), (passes, passes)], edges)
     for _ in range(passes):
-        rows: Floats = planes[:, :-2] + planes[:, 2:] + 2 * planes[:, 1:-1]
+        rows: Array = planes[:, :-2] + planes[:, 2:] + 2 * planes[:, 1:-1]
         planes = (rows[..., :-2] + rows[..., 2:] + 2 * rows[..., 1:-1]) / 16
     return planes

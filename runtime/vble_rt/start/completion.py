@@ -39,7 +39,8 @@ class Field:
     @cached_property
     def _gains_in_holes(self) -> Floats:
         gains: Floats = self.whitening**-_PRECONDITIONER_POWER
-        return gains / np.mean(gains * self.whitening)
+        gains /= np.mean(gains * self.whitening)
+        return gains
 
 
 def completed_past_edges(plane: Floats, field: Field, strips: Strips, patience: Patience) -> Floats:

@@ -54,8 +54,7 @@ def irfft2(parts: Parts, s: Sequence[int] | None = None) -> Parts:
 
 
 TRANSFORMS: dict[str, Callable[..., Parts]] = {
-    function.__name__: function  # type: ignore[misc]
-    for function in (fft, ifft, rfft, irfft, rfft2, irfft2)
+    function.__name__: function for function in (fft, ifft, rfft, irfft, rfft2, irfft2)
 }
 
 

@@ -82,10 +82,10 @@ class Traced(NDArrayOperatorsMixin):
         return Traced(arithmetic.percentiles(value_of(self), ranks, weights))
 
     def reshape(self, *shape: Any) -> Any:
-        return np.reshape(self, np.ravel(shape).tolist())  # type: ignore[call-overload]
+        return np.reshape(self, np.ravel(shape).tolist())
 
     def transpose(self, *axes: Any) -> Any:
-        return np.transpose(self, np.ravel(axes).tolist() or None)  # type: ignore[call-overload]
+        return np.transpose(self, np.ravel(axes).tolist() or None)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("the values of a traced array are not known yet")
@@ -218,13 +218,13 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
         )
     },
     **{
-        function: _on_each_part(functools.partial(arithmetic.reduced, f"Reduce{name}"))
-        for name, functions in {
-            "Sum": [np.sum],
-            "Mean": [np.mean],
-            "Max": [np.max, np.amax, np.any],
-            "Min": [np.min, np.amin, np.all],
+        getattr(np, alias): _on_each_part(functools.partial(arithmetic.reduced, f"Reduce{name}"))
+        for name, aliases in {
+            "Sum": "sum",
+            "Mean": "mean",
+            "Max": "max amax any",
+            "Min": "min amin all",
         }.items()
-        for function in functions
+        for alias in aliases.split()
     },
 }

@@ -24,7 +24,8 @@ class Draft:
     @property
     def std(self) -> Floats:
         """Of the decoded draws; one plane, pooled over the channels."""
-        return np.sqrt(self.variance.mean(0, keepdims=True))
+        pooled: Floats = np.sqrt(self.variance.mean(0, keepdims=True))
+        return pooled
 
 
 def moments(scenes: Iterator[Floats]) -> tuple[Floats, Floats]:
