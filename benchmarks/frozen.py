@@ -71,13 +71,15 @@ def main():
     truths, rng = mosaics(options.folder, options.frames), np.random.default_rng(0)
     for name, (problem, stated) in PROBLEMS.items():
         frames = np.float32([Degradation(**problem).observe(truth, rng) for truth in truths])
-        arguments, results, times = {**problem, **stated, "effort": options.effort}, [], []
-        for frame in frames:
-            started = clock()
-            result = restorer.restore(frame, **arguments)
-            times.append(clock() - started)
-            results.append((result.image, result.std))
-        print(f"{name}, restore: {scores(truths, results)}, {min(times):.2f} s")
+        arguments = {**problem, **stated, "effort": options.effort}
+        for data_range in None, (0, 255):
+            results, times = [], []
+            for frame in frames:
+                started = clock()
+                result = restorer.restore(frame, data_range=data_range, **arguments)
+                times.append(clock() - started)
+                results.append((result.image, result.std))
+            print(f"{name}, restore, {data_range=}: {scores(truths, results)}, {min(times):.2f} s")
 
         with tempfile.TemporaryDirectory() as folder:
             path, stored = Path(folder, "frozen.onnx"), Path(folder, "frames.npy")
