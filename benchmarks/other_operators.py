@@ -1,5 +1,7 @@
 """`reconstruct`, untuned, beside total variation at its best weight for each image."""
 
+import sys
+
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, cg
 from skimage import color, data, metrics, transform
@@ -55,14 +57,14 @@ def psnr(truth, image):
     return metrics.peak_signal_noise_ratio(truth, image.reshape(truth.shape), data_range=255)
 
 
-def scores(restorer, operator, noise, truth, rng):
+def scores(restorer, operator, noise, truth, rng, weights):
     y = operator @ truth.ravel()
     y = y + rng.normal(0, noise, y.shape)
     if np.iscomplexobj(y):
         y += 1j * rng.normal(0, noise, y.shape)
     result = restorer.reconstruct(y, operator, truth.shape, noise)
-    peer, best = np.full(SIDE**2, truth.mean()), 0
-    for weight in WEIGHTS[::-1]:  # each starts from the last
+    peer, best = np.full(SIDE**2, truth.mean()), np.nan
+    for weight in weights[::-1]:  # each starts from the last
         peer = total_variation(y, operator, noise, weight, peer)
         if (found := psnr(truth, peer)) < best:
             break
@@ -71,15 +73,17 @@ def scores(restorer, operator, noise, truth, rng):
     return psnr(truth, result.image), best, np.mean((low <= truth) & (truth <= high))
 
 
-def main():
+def main(weights):
     restorer, rng = Restorer(), np.random.default_rng(0)
     print(f"{'':<32}{'vble-rt':>8}{'TV':>7}{'Lead':>6}{'Least':>6}{'Coverage':>10}")
     for name, (operator, noise) in PROBLEMS.items():
-        rows = [scores(restorer, aslinearoperator(operator), noise, s, rng) for s in scenes()]
+        rows = [
+            scores(restorer, aslinearoperator(operator), noise, s, rng, weights) for s in scenes()
+        ]
         ours, peer, covered = np.transpose(rows)
         leads = f"{np.mean(ours - peer):6.2f}{np.min(ours - peer):6.2f}"
         print(f"{name:<32}{ours.mean():8.2f}{peer.mean():7.2f}{leads}{covered.mean():10.1%}")
 
 
 if __name__ == "__main__":
-    main()
+    main(WEIGHTS[:0] if "--no-peer" in sys.argv else WEIGHTS)

@@ -26,7 +26,7 @@ _FIRST_LEVEL, _LAST_LEVEL = 0.18, 0.05  # of the range
 _AVERAGED = 0.3  # the share of the rounds, at the end, whose mean is the result
 _TYPICAL_ROUGHNESS = 0.4  # of an image's standard deviation
 _ERROR_DRAWS, _POOLING = 4, 2.5  # pixels
-_OF_GAUSSIAN = 0.65  # the share of a Gaussian model's variance that the prior leaves
+_OF_DOUBT = 3.4  # set on photographs, so that 90% intervals hold
 
 
 def layout_of(shape: Sequence[int]) -> Layout:
@@ -140,5 +140,7 @@ def _std(
     hidden = np.mean([roughness_of(draw) ** 2 for draw in draws], 0) / roughness**2
     # Deep in a hole the mean is smooth, but that is no reason for trust.
     unseen = variance / (variance + roughness**2)
-    place = unseen + (1 - unseen) * doubt / np.maximum(doubt.mean((1, 2), keepdims=True), 1e-30)
-    return np.asarray(np.sqrt(_OF_GAUSSIAN * variance * place / np.sqrt((1 - hidden).clip(0.04))))
+    doubt = (unseen * doubt.mean((1, 2), keepdims=True) + (1 - unseen) * doubt) * span**2
+    factor = _OF_DOUBT * doubt / roughness**2 / (1 - hidden).clip(0.04) ** 0.75
+    # Where the data hides nothing, the error is the noise's, whatever the prior thinks.
+    return np.asarray(np.sqrt(variance * factor ** np.minimum(2 * hidden, 1)))
