@@ -1,11 +1,9 @@
 """The published architectures by name: CompressAI's codecs and the paper's VAEs."""
 
-import os
 import textwrap
 import warnings
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import nn
@@ -75,19 +73,20 @@ def from_weights(name: str, weights: Weights) -> nn.Module | None:
 
 
 def from_zoo(name: str, quality: int) -> nn.Module:
-    """CompressAI's weights for the least squared error, through its own loader and cache."""
+    """CompressAI's weights for the least squared error, from its own address and cache."""
     zoo = import_compressai().zoo
     qualities = zoo.image.model_urls.get(name, {}).get("mse")
     if not qualities:
         raise ValueError(f"CompressAI publishes no weights for {name}; give a checkpoint")
     if quality not in qualities:
         raise ValueError(f"{name} has the qualities 1 to {max(qualities)}, not {quality}")
-    # The loader leaves torch.hub's default, which would run any code in the file.
-    with mock.patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1"):
-        try:
-            codec: nn.Module = zoo.image_models[name](quality, pretrained=True)
-        except Exception as error:
-            url, cause = qualities[quality], textwrap.shorten(str(error), 80)
-            cache = Path(torch.hub.get_dir(), "checkpoints")
-            raise OSError(f"cannot load {url} ({cause}); put a whole copy in {cache}") from error
+    url = qualities[quality]
+    try:
+        # The zoo's own loader leaves torch.hub's default, which would run any code in the file.
+        weights = torch.hub.load_state_dict_from_url(url, weights_only=True)
+        architecture = zoo.image.model_architectures[name]
+        codec: nn.Module = architecture.from_state_dict(zoo.pretrained.load_pretrained(weights))
+    except Exception as error:
+        cause, cache = textwrap.shorten(str(error), 80), Path(torch.hub.get_dir(), "checkpoints")
+        raise OSError(f"cannot load {url} ({cause}); put a whole copy in {cache}") from error
     return codec
