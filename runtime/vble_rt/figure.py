@@ -29,25 +29,31 @@ def sections(volume: Array, guide: Floats, aspect: float = 1.0) -> Array:
     )
     planes = np.arange(max(round(len(lines) * aspect), 1)) / aspect
     axial = unmasked(volume[:, planes.astype(int).clip(max=len(lines) - 1), row])
-    rule = np.full_like(axial[:, :1], guide[:, depth].max(), np.float64)
+    rule = np.full_like(axial[:, :1], np.nan_to_num(axial).max() / 3, np.float64)
     return np.moveaxis(np.concatenate([unmasked(volume[:, depth]), rule, axial], 1), 0, -1)
 
 
 def draw_figure(
-    observed: Array, image: Floats, std: Floats, kernels: Floats | None = None
+    observed: Array,
+    image: Floats,
+    std: Floats,
+    kernels: Floats | None = None,
+    one_range: bool = True,
 ) -> Image.Image:
     """Three panels from H×W×C arrays, and a colour bar in the data's units.
 
-    The mean of the C×H×W `kernels` is set into the input's corner.
+    The mean of the C×H×W `kernels` is set into the input's corner. Without `one_range`, the input has
+    a range of its own, as it needs beside a volume whose light has been gathered.
     """
     observed, image, std = map(thumbnail, (observed, image, std))
     zoom = np.clip(max(image.shape[:2]), *_PANEL_SIDES) / max(image.shape[:2])
     height, width = (max(round(side * zoom), 1) for side in image.shape[:2])
     low, high = (0, 255) if observed.dtype == np.uint8 else np.percentile(image, [0.1, 99.9])
+    input_range = (low, high) if one_range else np.nanpercentile(observed, [0.1, 99.9])
     spread = np.sqrt(np.square(std, dtype=np.float64).mean(-1))
     widest = float(np.percentile(spread, 99.5)) or 1.0
     panels = {
-        "Input": _shown(observed, low, high),
+        "Input": _shown(observed, *input_range),
         "Restored": _shown(image, low, high),
         "Standard deviation": _heat(spread / widest),
     }

@@ -124,7 +124,8 @@ class Result:
         """The input with its kernel, the image and the standard deviation side by side."""
         image, std = (self._layout.to_planes(values) for values in (self.image, self.std))
         if self._is_volume:
-            return draw_figure(self._thumbnail, sections(image, image), sections(std, image))
+            shown = sections(image, image), sections(std, image)
+            return draw_figure(self._thumbnail, *shown, one_range=False)
         image, std = np.moveaxis(image, 0, -1), np.moveaxis(std, 0, -1)
         return draw_figure(self._thumbnail, image, std, self.kernel_planes)
 

@@ -55,9 +55,10 @@ class Outputs:
         if "figure" in job.extras and self._is_first:
             observed = piece.in_file_units(piece.observed)
             observed, image, std = self._panels(piece, observed, image, std)
-            kernels = None if piece.indices[1:] else result.kernel_planes
+            is_page = len(piece.indices) == 1
+            kernels = result.kernel_planes if is_page else None
             with self._extra("figure") as file:
-                draw_figure(observed, image, std, kernels).save(file)
+                draw_figure(observed, image, std, kernels, one_range=is_page).save(file)
         if "save_kernel" in job.extras and self._is_first:
             kernels = result.kernel_planes
             with self._extra("save_kernel") as file:
