@@ -162,7 +162,7 @@ class Restorer:
             from vble_rt.reconstruction.stack import Stack
             from vble_rt.reconstruction.volumes import restore_volumes
 
-            _check_for_volume(request, scale)
+            _check_for_volume(request, scale, response)
             stack = Stack.of(y, depth_axis, channel_axis, blur, boundary, known, noise, data_range)
             threads = self._engine.solvers.backend.threads or usable_cores()
             found = restore_volumes(stack, self._denoise, effort, seed, sampling, threads, progress)
@@ -364,10 +364,11 @@ def _report_part(
         progress((index + done) / parts)
 
 
-def _check_for_volume(request: Request, scale: int) -> None:
+def _check_for_volume(request: Request, scale: int, response: str) -> None:
     usual = vars(Request(request.effort))
     unusual = [name for name, value in vars(request).items() if value != usual[name]]
-    if unusual := unusual + ["scale"] * (scale != 1):
+    unusual += ["scale"] * (scale != 1) + ["response"] * (response not in ("auto", "linear"))
+    if unusual:
         raise ValueError(f"a volume takes no {' or '.join(unusual)}; leave it at its default")
 
 
