@@ -42,8 +42,8 @@ def draw_figure(
 ) -> Image.Image:
     """Three panels from H×W×C arrays, and a colour bar in the data's units.
 
-    The mean of the C×H×W `kernels` is set into the input's corner. Without `one_range`, the input has
-    a range of its own, as it needs beside a volume whose light has been gathered.
+    The mean of the C×H×W `kernels` is set into the input's corner. Without `one_range`, the input
+    has a range of its own, as it needs beside a volume whose light has been gathered.
     """
     observed, image, std = map(thumbnail, (observed, image, std))
     zoom = np.clip(max(image.shape[:2]), *_PANEL_SIDES) / max(image.shape[:2])
