@@ -22,11 +22,12 @@ Estimate = tuple[Floats, Floats]  # a CHW mean and variance
 
 _TOO_FEW, _ENOUGH = 1.0, 8.0  # photons in a value, between which the finer estimate takes over
 _LEAST_RANGE = 6.0  # that the networks are shown, in standard deviations of the noise
+_ROOT_NOISE = 0.9  # under 1, as it is for a few photons
 _MOST_SHOWN = 16 * _ENOUGH
 _LEAST_SHARE = 0.03  # of the area, to be worth a coarser estimate
 _SMALLEST_SIDE, _MOST_HALVINGS = 10, 4
 _LOST_DETAIL = 0.08  # by each halving, as a share of the light
-_SURPRISING = (12.0, 20.0)  # deviances of a count, between which it becomes a point of light
+_SURPRISING = (22.0, 32.0)  # deviances of a count, between which it becomes a point of light
 _BALANCED_SIDE = 65  # pixels over which the light is made to match
 
 
@@ -75,11 +76,15 @@ def with_light_conserved(
     """With no less light than a value can hold, and in each area as much as was counted."""
     least = min(shot.black, float(problem.observed.min()))
     light, counted = np.maximum(scene - least, 0), (problem.observed - least) * problem.known
-    spare = 1e-4 * shot.gain  # so that an area with no light keeps a ratio of 1
+    spare = 1e-4 * shot.gain  # so that an area with no light stays as it is
     for summed in _widely, lambda planes: planes.mean((1, 2), keepdims=True):
-        predicted = linear.observe(light) * problem.known
-        ratio = ((summed(counted) + spare) / (summed(predicted).clip(0) + spare)).clip(0, 4)
-        light *= problem.operator.spread(np.broadcast_to(ratio, counted.shape))
+        # Light beyond the range is balanced already, and must not take up the sky's errors.
+        weights = np.minimum(light, 1)
+        lack = summed(counted - linear.observe(light) * problem.known)
+        share = lack / (summed(linear.observe(weights) * problem.known).clip(0) + spare)
+        light += weights * problem.operator.spread(
+            np.broadcast_to(share.clip(-1, 3), counted.shape)
+        )
     light += least
     return light
 
@@ -97,7 +102,7 @@ def _ramp(values: Floats, low: float, high: float) -> Floats:
 def _standing_out(means: Floats, rough: Floats, sizes: Floats, shot: ShotNoise) -> Floats:
     """1 round values that hold more photons than the `rough` estimate can explain."""
     counted, expected = (
-        np.maximum(sizes * (shot.gain * values + shot.intercept) / shot.gain**2, 0.02)
+        np.maximum(sizes * (shot.gain * values + shot.intercept) / shot.gain**2, 0.002)
         for values in (np.maximum(means, rough), rough)
     )
     deviance = 2 * (counted * np.log(counted / expected) - counted + expected)
@@ -121,13 +126,13 @@ def _denoised(
     size, known = float(sizes[sizes > 0].mean()), sizes > 0
     # Brighter areas take the finer estimate, and would only widen the range.
     means = np.minimum(means, shot.black + shot.light_of(_MOST_SHOWN / size))
-    # Anscombe's square root gives every count a noise of about 1.
+    # Anscombe's square root gives every count about the same noise.
     per_unit, dark = size / shot.gain, size * shot.intercept / shot.gain**2
     roots = 2 * np.sqrt(np.maximum(per_unit * means + dark, 0) + 3 / 8)
     low, high = np.percentile(roots, [0.1, 99.9]).tolist()
     spare = max(_LEAST_RANGE - (high - low), 0) / 2
     low, span = low - spare, high - low + 2 * spare
-    noise = Noise.even(1 / span)
+    noise = Noise.even(_ROOT_NOISE / span)
     if sizes[known].min() < size / 2:  # blocks at an edge or among holes
         noise = noise.scaled(np.sqrt(size / np.maximum(sizes, 1)))
     mean, variance = restore(Problem((roots - low) / span, known, Operator.of(), noise))
