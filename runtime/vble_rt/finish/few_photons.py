@@ -27,6 +27,7 @@ _MOST_SHOWN = 16 * _ENOUGH
 _LEAST_SHARE = 0.03  # of the area, to be worth a coarser estimate
 _SMALLEST_SIDE, _MOST_HALVINGS = 10, 4
 _LOST_DETAIL = 0.08  # by each halving, as a share of the light
+_HIDDEN = 4  # the lost variance behind a blur or a reduction, over what shows through it
 _SURPRISING = (22.0, 32.0)  # deviances of a count, between which it becomes a point of light
 _BALANCED_SIDE = 65  # pixels over which the light is made to match
 
@@ -52,7 +53,8 @@ def with_few_photons(
         nearby = ndimage.maximum_filter(size * shot.photons(rough).mean(0, keepdims=True), 5)
         share = smooth(_ramp(np.log(nearby + 1e-9), *np.log([_TOO_FEW, _ENOUGH])), 2)
         share = operator.spread(np.maximum(share, _standing_out(means, rough, sizes, shot)))
-        variance = operator.spread(variance + _lost_variance(means, rough, sizes, shot))
+        lost = _lost_variance(means, rough, sizes, shot)
+        variance = operator.spread(variance + lost * (_HIDDEN if operator.filters else 1))
         mean = np.pad(
             _enlarged(rough, operator.scale), [(0, 0), *np.transpose(operator.margins)], "edge"
         )
@@ -146,4 +148,9 @@ def _enlarged(planes: Floats, factor: int, order: int = 3) -> Floats:
     if factor == 1:
         return planes
     zoom = partial(ndimage.zoom, zoom=factor, order=order, mode="reflect", grid_mode=True)
-    return np.stack([zoom(plane) for plane in planes])
+    # Held between the nearest values, or it would ring beside a bright area.
+    low, high = (
+        extreme(planes, (1, 3, 3)).repeat(factor, 1).repeat(factor, 2)
+        for extreme in (ndimage.minimum_filter, ndimage.maximum_filter)
+    )
+    return np.asarray(np.stack([zoom(plane) for plane in planes]).clip(low, high))

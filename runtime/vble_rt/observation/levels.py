@@ -8,6 +8,7 @@ from vble_rt.forward.operators import Operator
 FAR = 4.0  # in ranges, from the middle of the range
 
 _LEVELS_OF_A_PICTURE = 16
+_ENOUGH_FOR_A_STEP, _FINEST_STEP = 20_000, 1e-7  # values; in ranges, as in single precision
 _APART = 32  # times as far below the middle as any other value
 _BLOCK, _MOST_BLOCKS = 16, 4096
 _DARK_SHARE, _LEAST_SYMMETRY = 0.15, 0.2
@@ -32,7 +33,10 @@ def data_range(planes: Array, known: Mask, noise: float) -> tuple[float, float]:
     low, high = np.percentile(sample, [0.1, 99.9]).tolist()
     if low == high:
         low, high = float(values.min()), float(values.max())
-    least_contrast = _NOISE_CONTRAST * max(noise, float((sample == np.rint(sample)).all()))
+    # Rounded values, or counts, hold no contrast finer than their step.
+    steps = np.diff(np.unique(sample[:: len(sample) // _ENOUGH_FOR_A_STEP + 1]))
+    step = steps.min() if steps.size and steps.min() > _FINEST_STEP * (high - low) else 0.0
+    least_contrast = _NOISE_CONTRAST * max(noise, float(step))
     if high - low > _WIDEST_RANGE * least_contrast:
         low, high = _dark_range(planes, known, least_contrast, high - low) or (low, high)
     spare = (max(high - low, 4 * noise) or 1e-9 * (abs(low) or 1.0)) - (high - low)

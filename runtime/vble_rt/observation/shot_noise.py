@@ -13,7 +13,7 @@ _FEWEST_BINS, _MOST_MISFIT = 3, 0.15
 _MOST_VALUES, _PATCHES_PER_VALUE = 800_000, 16
 _LEAST_BLACK = 0.05  # the share of values with no photon, as at three photons a pixel
 _COUNT_BINS = (2, 8, 32, 128, 512)  # of two neighbours together
-_FEWEST_PAIRS, _DISPERSION_ERROR = 12, 0.1
+_FEWEST_PAIRS, _DISPERSION_ERROR, _MOST_DISPERSION = 12, 0.1, 1.4
 
 
 def estimate_shot_noise(planes: Floats, known: Mask) -> ShotNoise | None:
@@ -105,7 +105,8 @@ def counted_photons(planes: Floats, known: Mask) -> Sensor | None:
     darkest, *brighter = (ratios[bins == index] for index in range(1, len(_COUNT_BINS)))
     if len(darkest) < _FEWEST_PAIRS or not (few > 1.5).any():
         return None
-    fits = abs(darkest.mean() - 1) < _DISPERSION_ERROR + 2 / len(darkest) ** 0.5
-    # Edges add to the differences, so only too little of them tells against shot noise.
+    # Edges add to the differences, so it is mostly too little of them that tells against it.
+    error = _DISPERSION_ERROR + 2 / len(darkest) ** 0.5
+    fits = 1 - error < darkest.mean() < _MOST_DISPERSION + error
     goes_on = all(len(one) < 8 * _FEWEST_PAIRS or one.mean() > 0.7 for one in brighter)
     return Sensor(float(gain), 0.0, float(black)) if fits and goes_on else None
