@@ -67,7 +67,9 @@ def main(folder, most="1000"):
         rng = np.random.default_rng(0)
         rows = np.array([measure(restorer, problem, truth, rng) for truth in truths])
         figures = [*rows[:, 4:6].mean(0), rows[:, 5].max(), *np.median(rows[:, 6:], 0)]
-        cells = [f"{share:.0%}" for share in rows[:, :4].mean(0)] + [f"{n:.2f}" for n in figures]
+        cells = [f"{share:.0%}" for share in rows[:, :4].mean(0)] + [
+            "" if np.isnan(figure) else f"{figure:.2f}" for figure in figures
+        ]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

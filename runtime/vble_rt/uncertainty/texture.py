@@ -82,7 +82,7 @@ def _orientations(
     """Wedges that divide up the frequencies, and each one's gain: high across the nearest edges."""
     # The structure tensor, in which an angle and its opposite are one.
     straight, slanted, energy = (
-        grids.nearest_mean(planes, seen, 1)
+        grids.nearest_mean(np.asarray(planes), seen, 1)
         for planes in (
             right**2 - down**2,
             2 * right * down,
