@@ -8,13 +8,14 @@ pilot estimate. The networks then restore `shown`, which looks like a photograph
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from vble_rt.base.arrays import Floats, is_traced, smooth
 from vble_rt.forward.likelihoods.camera import ThroughSrgb
 from vble_rt.forward.operators import Operator
+from vble_rt.forward.response import Srgb
 from vble_rt.observation.problem import Problem
 from vble_rt.observation.richardson_lucy import Linear, richardson_lucy
 
@@ -77,6 +78,8 @@ class LocalRange:
 
     def lifted(self, shown: Floats, variance: Floats, linear: Linear) -> tuple[Floats, Floats]:
         """The scene and its variance, from those of `problem`."""
+        if isinstance(self.whole.likelihood, ThroughSrgb):
+            variance = variance * _shadow_doubt(shown, self.whole.likelihood.curve)
         if not self.layers:
             return shown, variance
         from scipy import ndimage
@@ -94,6 +97,17 @@ class LocalRange:
             pointedness = (2 * (scene - smooth(scene, 2 * _NEARBY)) / height).clip(0, 1) ** 2
             variance += (pointedness * (pilot - scene)) ** 2
         return _balanced(scene, background, self.whole, linear), variance
+
+
+def _shadow_doubt(scene: Floats, curve: Srgb) -> Floats:
+    """How much larger the variance is than the head, which knows no curve, says.
+
+    A shadow beside a highlight adds little light to their blur, so less is known of it.
+    """
+    around = curve.to_stored(smooth(curve.to_light(scene), _NEARBY))
+    toe = 0.1 * (curve.white - curve.black)
+    here, there = (np.maximum(values - curve.black, 0) + toe for values in (scene, around))
+    return cast("Floats", np.maximum(there / here, 1))
 
 
 def has_bright_parts(problem: Problem) -> bool:
