@@ -2,8 +2,9 @@
 
 import collections
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -32,6 +33,11 @@ def in_order(
     finally:
         unwanted.set()
         pool.shutdown(cancel_futures=True)
+
+
+def together(jobs: Sequence[Callable[[], _Outcome]], workers: int) -> list[_Outcome]:
+    with closing(in_order(lambda job: job(), jobs, min(workers, len(jobs)))) as outcomes:
+        return list(outcomes)
 
 
 def stop_if_unwanted() -> None:

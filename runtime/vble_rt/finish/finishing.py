@@ -1,10 +1,12 @@
 """From VBLE's drafts of one problem to its mean and variance."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from vble_rt.base.arrays import Floats, is_traced, number, smooth
+from vble_rt.base.workers import together
 from vble_rt.finish.head import FAINT_NOISE, Turn, exactness, run_head
 from vble_rt.observation.problem import Problem
 from vble_rt.variational.decoded_moments import Draft
@@ -27,10 +29,11 @@ def finish(
     drafts: list[Draft], problem: Problem, settings: Settings, solver: TileSolver, flips: int
 ) -> Finished:
     """The mean over `drafts`, each of which the head sees turned differently from `flips` on."""
-    corrected = [
-        _corrected(draft, problem, settings, solver, Turn(run ^ flips))
+    corrections = [
+        partial(_corrected, draft, problem, settings, solver, Turn(run ^ flips))
         for run, draft in enumerate(drafts)
     ]
+    corrected = together(corrections, settings.workers)
     scene, variance = (np.stack(of_runs).mean(0) for of_runs in zip(*corrected, strict=True))
     if not is_traced(scene) and not (np.isfinite(scene).all() and np.isfinite(variance).all()):
         raise ValueError("the restoration diverged: the prior gave values that are not finite")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from vble_rt.base.arrays import Floats
-from vble_rt.base.workers import in_order
+from vble_rt.base.workers import in_order, together
 from vble_rt.finish.finishing import Finished
 from vble_rt.observation.observation import Observation
 from vble_rt.observation.problem import Problem
@@ -69,7 +70,11 @@ def estimate_tiles(
     # Each tile has its own random numbers, so that the batch's size does not change the result.
     rngs = rng.spawn(len(tiles))
     batch = min(settings.batch, len(tiles))
-    side_by_side = len(tiles) >= _FEWEST_SIDE_BY_SIDE
+    # Part of the work is in NumPy, on one core, so two tiles or two runs fill each other's gaps.
+    side_by_side = len(tiles) >= _FEWEST_SIDE_BY_SIDE or settings.runs > 1
+    workers = solvers.workers if side_by_side else 1
+    if len(tiles) < _FEWEST_SIDE_BY_SIDE:
+        settings, workers = replace(settings, workers=workers), 1
     # All before the first tile, while the result takes no memory yet. Each is let go once used.
     wide = {}
     if operator.blurs and len(tiles) > 1 and not observation.curve:
@@ -95,7 +100,11 @@ def estimate_tiles(
         spare = batch - len(parts)
         shown = [local.problem for local in ranges]
         filled = shown + shown[:1] * spare, starts + starts[:1] * spare
-        runs = [solver.fit(*filled, settings, streams + [rng] * spare) for solver in shifted]
+        by_run = zip(*(one.spawn(len(shifted)) for one in streams + [rng] * spare), strict=True)
+        fits = [
+            partial(s.fit, *filled, settings, own) for s, own in zip(shifted, by_run, strict=True)
+        ]
+        runs = together(fits, settings.workers)
         estimates = []
         for index, (tile, part) in enumerate(zip(chosen, parts, strict=True)):
             own = [(solver, run[index]) for solver, run in zip(shifted, runs, strict=True)]
@@ -107,7 +116,6 @@ def estimate_tiles(
             estimates.append(_estimate(finished, part, TileSampler(tile, solvers, key, own[0][1])))
         return estimates
 
-    workers = solvers.workers if side_by_side else 1
     with closing(in_order(solve, range(0, len(tiles), batch), workers)) as batches:
         for estimates in batches:
             yield from estimates

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from vble_rt.base.arrays import Floats, is_traced
+from vble_rt.base.workers import together
 from vble_rt.finish.finishing import Finished, finish, squared_residual
 from vble_rt.forward.likelihoods.camera import Clipped
 from vble_rt.forward.noise import ShotNoise
@@ -62,7 +63,11 @@ def _finished(
     flips: int,
 ) -> Finished:
     solver = runs[0][0]
-    drafts = [shifted.draft(posterior, problem, settings, rng) for shifted, posterior in runs]
+    decodings = [
+        partial(shifted.draft, posterior, problem, settings, own)
+        for (shifted, posterior), own in zip(runs, rng.spawn(len(runs)), strict=True)
+    ]
+    drafts = together(decodings, settings.workers)
     if isinstance(problem.likelihood, Clipped):  # the steps have moved its Gaussian approximation
         problem = problem.linearised(np.stack([draft.scene for draft in drafts]).mean(0), solver)
         drafts = [

@@ -9,6 +9,7 @@ from numbers import Integral, Real
 import numpy as np
 
 from vble_rt.base.arrays import number
+from vble_rt.forward.likelihoods.gaussian import Likelihood
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.observation import Observation
 from vble_rt.observation.problem import Problem
@@ -17,7 +18,7 @@ from vble_rt.variational.adam import Adam
 from vble_rt.variational.method import FAMILIES, METHODS, Method
 
 # Steps, decoded draws and runs. More steps gain little; averaging runs on shifted grids does.
-EFFORTS = {"fast": (2, 2, 1), "normal": (4, 4, 1), "best": (8, 4, 4)}
+EFFORTS = {"fast": (2, 2, 1), "normal": (4, 2, 2), "best": (8, 4, 4)}
 # With no head the steps do all the work, and the draws' spread is reported as it is.
 _EFFORTS_WITHOUT_HEAD = {"fast": (8, 12, 1), "normal": (20, 24, 1), "best": (24, 24, 4)}
 # A prior with one rate cannot start from the rate that suits the problem, and has further to go.
@@ -66,6 +67,11 @@ class Request:
             if value is not None and not (isinstance(value, Real) and 0 < value < math.inf):
                 raise ValueError(f"{name} must be a positive number, not {value!r}")
 
+    @property
+    def wants_steps(self) -> bool:
+        varied = self.prior_weight or self.family or self.method != "vble"
+        return bool(varied) or self.effort == "best"
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -84,6 +90,8 @@ class Settings:
     """None follows the prior."""
     batch: int = 1
     """Tiles or draws that run at once."""
+    workers: int = 1
+    """Runs that go side by side, each in a thread."""
 
     @staticmethod
     def choose(problem: Problem | Observation, manifest: Manifest, request: Request) -> Settings:
@@ -98,6 +106,8 @@ class Settings:
         if request.finish and manifest.head:
             efforts = EFFORTS
         steps, draws, runs = efforts[request.effort]
+        if efforts is EFFORTS and not (request.wants_steps or _needs_steps(problem)):
+            steps = 0
         calibration = manifest.calibration
         settings = Settings(
             steps if request.steps is None else request.steps,
@@ -112,6 +122,13 @@ class Settings:
             "mmse-z" if request.method == "map-z" else request.estimate,
         )
         return _as_in_paper(settings, problem, manifest, request) if request.preset else settings
+
+
+def _needs_steps(problem: Problem | Observation) -> bool:
+    """A head solves a linear problem with Gaussian noise as well without them."""
+    if isinstance(problem, Problem):
+        return type(problem.likelihood) is not Likelihood
+    return bool(problem.curve or problem.shot) or problem.ceiling is not None
 
 
 def _as_in_paper(
