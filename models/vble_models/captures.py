@@ -36,6 +36,12 @@ _SUBJECTS = (
         | {sensors.white: 19, sensors.photon_counter: 5, **_RARE},
     ),
     Subject(
+        scenes.clutter,
+        6,
+        0.55,
+        {sensors.clean: 60, sensors.white: 15, sensors.compressed: 12, sensors.camera: 13},
+    ),
+    Subject(
         scenes.micrograph,
         18,
         0.92,
@@ -66,6 +72,8 @@ def random_range(observed: Floats, rng: Rng) -> tuple[np.float32, np.float32]:
     """Offset and span. A crop is mostly part of a picture whose range is wider than its own."""
     low, high = np.percentile(observed[:, ::2, ::2], [0.1, 99.9])
     widening = min(rng.uniform(0, 2), 1)
+    if rng.random() < 0.15:  # the user has given black and white, which noise may pass
+        return np.float32(0), np.float32(1)
     low = min(low, low * (1 - widening))
     return np.float32(low), np.float32(max(high, high + (1 - high) * widening, low + 0.05) - low)
 

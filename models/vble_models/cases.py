@@ -26,10 +26,10 @@ from vble_rt.variational.solver import TileSolver
 
 SIDE = 96
 
-_STEPS_AND_DRAWS = {(0, 2): 7, (2, 2): 8, (4, 2): 2, (8, 4): 1}
+_STEPS_AND_DRAWS = {(0, 2): 14, (2, 2): 2, (4, 2): 3, (8, 4): 1}
 # How the noise is known: given as one level, given and uneven, or estimated.
-_DIRECT_NOISE = {"white": 28, "uneven": 8, "estimated": 64}
-_OTHER_NOISE = {"white": 72, "uneven": 5, "estimated": 23}
+_DIRECT_NOISE = {"white": 28, "uneven": 15, "estimated": 57}
+_OTHER_NOISE = {"white": 73, "uneven": 7, "estimated": 20}
 _GREY_SHARE = 0.22
 _NEW_CASES_A_STEP, _WINDOW = 2, 600
 _VIEWS_KEPT = 160
@@ -66,14 +66,15 @@ class Cases:
 def solved_case(programs: Programs, images: scenes.Images, rng: Rng) -> Case:
     kernel, scale, boundary = degradations.random_operator(rng)
     is_direct = kernel is None and scale == 1
-    is_masked = rng.random() < (0.24 if is_direct else 0.05)
+    is_masked = rng.random() < (0.28 if is_direct else 0.05)
     kind = pick(_DIRECT_NOISE if is_direct and not is_masked else _OTHER_NOISE, rng)
     operator = Operator.of(kernel, scale, "unknown" if kind == "estimated" else boundary)
     rows, columns = ((SIDE - np.sum(operator.margins, 0)) // scale).tolist()
     height, width = operator.scene_size((rows, columns))
     truth, sensor = random_subject(images, SIDE, rng)
-    if rng.random() < (0.8 if kind != "estimated" else 0 if is_direct else 0.5):
-        truth = scenes.stored_photograph(images, SIDE, rng)
+    if rng.random() < (0.85 if kind != "estimated" else 0 if is_direct else 0.5):
+        draw = scenes.printed_page if rng.random() < 0.06 else scenes.stored_photograph
+        truth = draw(images, SIDE, rng)
         truth = truth.mean(0, keepdims=True) if rng.random() < _GREY_SHARE else truth
     truth = np.ascontiguousarray(truth[:, :height, :width])
     shape = len(truth), rows, columns

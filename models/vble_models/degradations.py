@@ -95,20 +95,20 @@ def _shake(rng: Rng) -> Floats:
 def random_mask(shape: tuple[int, ...], rng: Rng) -> Mask:
     channels, rows, columns = shape
     kind = rng.random()
-    if kind < 0.45:
+    if kind < 0.38:
         known = rng.random((rows, columns)) > rng.uniform(0.15, 0.85)
-    elif kind < 0.5:
+    elif kind < 0.42:
         known = rng.random(shape) > rng.uniform(0.2, 0.8)
-    elif kind < 0.54 and channels == 3:
+    elif kind < 0.46 and channels == 3:
         known = np.tile(BAYER, (1, rows, columns))[:, :rows, :columns]
-    elif kind < 0.72:
-        known = (text if kind < 0.63 else scratches)((rows, columns), rng) < 0.2
-    elif kind < 0.78:
+    elif kind < 0.58:
+        known = (text if kind < 0.52 else scratches)((rows, columns), rng) < 0.2
+    elif kind < 0.64:
         field = ndimage.gaussian_filter(rng.random((rows, columns)), rng.uniform(1, 6))
         known = field > np.quantile(field, rng.uniform(0.1, 0.4))
     else:
         known = np.ones((rows, columns), bool)
-        side = min(int(rng.integers(6, 65)), rows * 2 // 3)
+        side = min(int(rng.integers(8, 72)), rows * 2 // 3)
         for top, left in rng.integers(rows - side, size=(max(rows // side // 2, 1), 2)):
             known[top : top + side, left : left + int(side * rng.uniform(0.5, 1))] = False
     return np.broadcast_to(known, shape).copy() if known.mean() > 0.1 else np.ones(shape, bool)
