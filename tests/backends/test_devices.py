@@ -74,9 +74,9 @@ def test_a_gpu_batches_tiles_and_gives_the_cpu_s_result(gpu, photo):
     assert (found.report.device, expected.report.device) == ("cuda:0", "cpu")
     assert psnr(expected.image, found.image) > 60
     assert psnr(expected.sample(0), found.sample(0)) > 60
-    # Two batches hold the tiles. Nothing is read or allocated between a batch's steps.
+    # Two batches hold the tiles, in each of two runs. Nothing is read or allocated between a batch's steps.
     log = "".join("s" if event == "_step" else " " for event in gpu.events)
-    assert log.split() == ["sssss"] * 2
+    assert log.split() == ["sssss"] * 4
     assert len(gpu.threads) == 1
     assert threading.current_thread() not in gpu.threads
 
@@ -236,14 +236,16 @@ def test_every_node_has_a_cuda_kernel(photo, graphs):
     restorer = Restorer(device="cpu")
     for boundary in "unknown", "wrap", "reflect":
         for image in photo[:9, :11], photo[:9, :11, 0]:
-            restorer.restore(image, "motion:5,30", 2, boundary=boundary, steps=0)
+            restorer.restore(image, "motion:5,30", 2, boundary=boundary, effort="fast", steps=1)
     assert sum("next_mean" in graph for graph in graphs) == 6
     assert not [name for graph in graphs for name in nodes_without_a_kernel(graph)]
 
 
 @pytest.mark.parametrize("boundary", ["unknown", "wrap"])
 def test_a_new_kernel_mask_or_noise_compiles_nothing(photo, rng, graphs, boundary):
-    restore = functools.partial(Restorer(device="cpu").restore, boundary=boundary, steps=1)
+    restore = functools.partial(
+        Restorer(device="cpu").restore, boundary=boundary, effort="fast", steps=1
+    )
     restore(photo[:30, :30], rng.random((9, 9)), noise=2)
     graphs.clear()
     restore(photo[:30, :30], rng.random((9, 9)), noise=5, known=rng.random((30, 30)) < 0.9)

@@ -74,8 +74,10 @@ def test_a_clean_photo_keeps_its_known_pixels(restorer):
     clean = data.chelsea()[80:176, 120:216]
     known = np.ones(clean.shape[:2], bool)
     known[30:40, 20:70] = False
-    image = restorer.restore(clean, known=known).image
-    np.testing.assert_array_equal(np.rint(image[known]), clean[known])
+    assert psnr(clean[known], restorer.restore(clean, known=known).image[known]) > 45
+    np.testing.assert_array_equal(
+        restorer.restore(clean, known=known, noise=0).image[known], clean[known]
+    )
 
 
 @pytest.mark.parametrize("grey", [False, True])

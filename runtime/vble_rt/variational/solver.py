@@ -57,8 +57,22 @@ class TileSolver:
         rngs: Sequence[Rng],
     ) -> list[Posterior]:
         """Solve the problems as one batch, each from its own scene and random numbers."""
-        method = settings.method
         state = self._start(starts, settings)
+        if settings.steps:
+            state |= self._stepped(state, problems, settings, rngs)
+        return [
+            Posterior(mean, np.exp(log_width), settings.rate, settings.method)
+            for mean, log_width in zip(state["mean"], state["log_width"], strict=True)
+        ]
+
+    def _stepped(
+        self,
+        state: dict[str, Floats],
+        problems: Sequence[Problem],
+        settings: Settings,
+        rngs: Sequence[Rng],
+    ) -> dict[str, Floats]:
+        method = settings.method
         shapes = tuple(state[prefix + "mean"].shape for prefix in method.prefixes)
         noises = {
             prefix + "epsilon": zip(*(method.noises(shape[1:], rng) for rng in rngs), strict=True)
@@ -71,7 +85,7 @@ class TileSolver:
             one.likelihood.planes(one.observed, one.known, one.noise.levels, settings.model_error)
             for one in problems
         ]
-        state |= self.programs.step(method, shapes, self.canvas.view, kind).loop(
+        return self.programs.step(method, shapes, self.canvas.view, kind).loop(
             state,
             {
                 **{name: self.canvas.padded(one[name] for one in planes) for name in planes[0]},
@@ -85,10 +99,6 @@ class TileSolver:
                 for scalars in method.adam.schedule(settings.steps)
             ),
         )
-        return [
-            Posterior(mean, np.exp(log_width), settings.rate, method)
-            for mean, log_width in zip(state["mean"], state["log_width"], strict=True)
-        ]
 
     def decode(self, posterior: Posterior, epsilons: Floats) -> Floats:
         """The scenes at a batch of draws of the posterior."""
