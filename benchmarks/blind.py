@@ -67,7 +67,7 @@ def aligned(image, std, truth):
 
 def levin(restorer, options):
     captures = [np.load(path) for path in sorted(options.folder.glob("*.npz"))[:: options.every]]
-    for name in "Measured kernel", "Blind":
+    for name in ("Measured kernel", "Blind")[: 1 if options.given else 2]:
         scores = []
         for capture in captures:
             blur = "auto" if name == "Blind" else capture["kernel"]
@@ -156,6 +156,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--every", type=int, default=1, help="take every Nth file")
+    parser.add_argument("--given", action="store_true", help="levin: the measured kernels only")
     parser.add_argument("--size", type=int, nargs=2, default=(SIDE, SIDE))
     arguments = parser.parse_args()
     parts[arguments.part](Restorer(device="cpu", threads=1), arguments)

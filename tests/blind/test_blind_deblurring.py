@@ -111,6 +111,29 @@ def test_the_right_kernel_is_kept(restorer, rng, spec, kind):
     assert not any("contradicts" in note for note in result.report.notes)
 
 
+def test_a_very_bright_object_does_not_resize_the_right_kernel(restorer):
+    scene = SCENE[..., 1] + 2e5 * (np.hypot(*(np.indices((160, 160)) - 70)) < 9)
+    kernel = blur_kernel("motion:15,153")
+    result = restorer.restore(ndimage.convolve(scene, kernel), kernel, noise=1, steps=0)
+    np.testing.assert_allclose(result.kernel, kernel)
+
+
+def test_a_blur_that_varies_over_the_frame_gives_a_mild_result(restorer):
+    turned = [
+        ndimage.shift(
+            ndimage.rotate(SCENE[..., 1] * 1.0, 3 * t, reshape=False, order=1, mode="reflect"),
+            (0, 6 * t),
+            order=1,
+            mode="reflect",
+        )
+        for t in np.linspace(-1, 1, 15)
+    ]
+    y = np.mean(turned, 0)
+    result = restorer.restore(y, "auto", noise=1)
+    assert any("one kernel" in note for note in result.report.notes)
+    assert psnr(SCENE[..., 1], result.image) > psnr(SCENE[..., 1], y) - 0.5
+
+
 def test_kernels_for_each_band_can_be_given_back(restorer, photo):
     first = restorer.restore(photo, ["disk:2", np.ones((2, 4)), None], noise=3, steps=0)
     again = restorer.restore(photo, first.kernel, noise=3, steps=0)

@@ -19,10 +19,17 @@ _FAINTEST = 0.6  # pixels of standard deviation; a smaller blur can do no harm
 _SLACK = 0.1  # of the kernel's standard deviation
 _GROSS = 1.0  # of the image's contrast between neighbours
 _GROSS_SHARE = 0.25
+_MEASURED_MISFIT = 0.27  # contrasts
+_WIDEST_RANGE = 1000  # typical steps between neighbours
 
 
-def checked(kernel: Floats, planes: Array, known: Mask, curve: Srgb | None = None) -> Findings:
-    """The kernel as it is, unless the CHW image clearly shows that it has another size."""
+def checked(
+    kernel: Floats, planes: Array, known: Mask, curve: Srgb | None, is_real: bool
+) -> Findings:
+    """The kernel as it is, unless the CHW image clearly contradicts it.
+
+    `is_real` says that nothing marks the image as simulated.
+    """
     width = float(spread(kernel)[1])
     if not _FAINTEST < width < min(*planes.shape[1:], segment_side(width)) / 8:
         return Findings(kernel)
@@ -39,11 +46,13 @@ def checked(kernel: Floats, planes: Array, known: Mask, curve: Srgb | None = Non
         )
         doubt = Doubt(fit.unexplained * unit, _SLACK * width)
         return Findings(stretched(kernel, zoom), doubt, (note,))
+    # A lopsided kernel was measured or estimated, and has errors that the spectrum need not show.
+    least = _MEASURED_MISFIT * unit * (is_real and not _is_symmetric(kernel))
     if exact.surprise - fit.surprise < spectrum.doubt(fit):
-        return Findings(kernel)
+        return Findings(kernel, Doubt(least))
     misfit = fit.unexplained * unit
     if fit.unexplained < _GROSS:
-        return Findings(kernel, Doubt(misfit, misfit=misfit))
+        return Findings(kernel, Doubt(max(misfit, least), misfit=misfit))
     note = 'the image contradicts the kernel, so the result is mild; blur "auto" may do better'
     doubt = Doubt(slack=UNDONE_SLACK * width, misfit=misfit)
     return Findings(diluted(kernel, _GROSS_SHARE), doubt, (note,))
@@ -59,6 +68,8 @@ def spectrum_of(
     # Clipping, hot pixels and no-data marks fill in the kernel's zeros, as a wrong kernel would.
     values = segments.reshape(len(segments), -1)
     low, high = usual_range(values.ravel()[::7])
+    if high - low > _WIDEST_RANGE * np.median(np.abs(np.diff(segments[:, :, ::4].mean(1)))):
+        return None  # the spectrum would be one bright object's, with that object's own zeros
     is_sound = np.abs(values - (low + high) / 2).max(1) <= FAR * (high - low)
     is_sound &= (values == values[is_sound].max(initial=-np.inf)).sum(1) < _FEWEST_CLIPPED
     if not len(segments := segments[is_sound]):

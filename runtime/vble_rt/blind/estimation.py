@@ -24,7 +24,7 @@ _CONVINCING = 0.01  # nats a pixel over no blur
 # A blur all but erases some frequencies below `_DETAIL`. A kernel that keeps this much of nearly
 # all of them has found the scene's own softness or, if it is a thin line, the scene's grain.
 _DETAIL, _SOFTNESS, _GRAIN, _THIN = 0.35, 0.24, 0.12, 0.8
-_MISFIT = 0.3  # contrasts: the least noise that an estimated kernel leaves
+_MISFIT = 0.36  # contrasts: the least noise that an estimated kernel leaves
 _SLACK = 0.2  # pixels
 _AGREEING, _MILD_SHARE = 0.25, 0.4
 

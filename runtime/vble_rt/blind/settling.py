@@ -30,7 +30,8 @@ def with_checked_kernel(capture: Capture, response: str) -> tuple[Capture, Doubt
         return given, Doubt()
     from vble_rt.blind.checking import checked
 
-    findings = checked(kernel, capture.planes, capture.known, given.curve)
+    is_real = isinstance(capture.noise, str) and capture.boundary == "unknown"
+    findings = checked(kernel, capture.planes, capture.known, given.curve, is_real)
     if findings.kernel is kernel:
         return _noted(given, findings)
     return _noted(with_response(capture.with_kernel(findings.kernel), response), findings)
