@@ -8,6 +8,9 @@ from skimage import data
 from measures import psnr
 from vble_rt.forward.kernels import blur_kernel
 from vble_rt.forward.response import Srgb
+from vble_rt.observation.capture import Capture
+from vble_rt.observation.response_choice import with_response
+from vble_rt.scoring.simulation import Degradation
 
 DISK, SRGB = blur_kernel("disk:3"), Srgb(0, 255)
 
@@ -39,6 +42,23 @@ def test_a_blur_of_stored_values_stays_one(restorer, face, rng):
     y = eight_bit(blurred(face), rng)
     told, found = (restorer.restore(y, DISK, response=one).image for one in ("linear", "auto"))
     np.testing.assert_array_equal(found, told)
+
+
+@pytest.mark.parametrize("blur", ["gaussian:1", "gaussian:2", "motion:9,30"])
+def test_noise_does_not_pass_for_the_curve(rng, blur):
+    for photo in data.astronaut(), data.coffee(), data.chelsea():
+        for left in 0, 140, 280:
+            y = Degradation(blur, noise=8).observe(photo[100:228, left : left + 128], rng)
+            y = np.rint(y).clip(0, 255).astype(np.uint8)
+            capture = Capture.of(y, -1, blur, 1, "unknown", "bicubic", None, "auto", None)
+            assert with_response(capture, "auto").curve is None
+
+
+def test_a_white_page_with_no_noise_is_not_overexposed(restorer, rng):
+    page = np.where(data.text()[40:136, 100:196, None] < 90, 10.0, 247)
+    problem = Degradation("motion:5,110")
+    y = problem.observe(page, rng)
+    assert psnr(page, problem.restore(restorer, y).image) > psnr(page, y) + 3
 
 
 def test_clipped_lamps_leave_no_rings(restorer, rng):

@@ -23,10 +23,12 @@ BRIGHT = 2.5  # on the 0-1 scale; a photograph seldom gets there
 SHOWN = (-0.5, 1.5)
 _GAIN_SIGMA, _STEEPEST = 3.0, 4.0  # pixels; the gain for each range of brightness
 _BRIGHT_ITERATIONS, _CURVE_ITERATIONS = 60, 25
+_QUIET, _FEWEST_ITERATIONS = 1.8 / 255, 5
 _DAMPING = 3.0  # in standard deviations of the noise
 _CLIPPED_SHARE = 0.45  # of the values round one
 _DEPTH = 2.0
 _TRIAL_ITERATIONS, _TRIAL_DEPTH, _CLEARLY_BETTER = 20, 0.3, 1.5
+_TRIAL_ERROR = 0.01  # in ranges; a short trial leaves this misfit even with no noise
 _BEYOND_REACH = 2  # pixels
 _BALANCE_SIGMA, _BALANCE_ROUNDS = 3.0, 3
 _NEARBY = 8  # passes of smoothing
@@ -62,7 +64,7 @@ class LocalRange:
             return _compressed(problem, linear)
         if isinstance(problem.likelihood, ThroughSrgb):
             black = np.full_like(problem.observed, problem.likelihood.curve.black)
-            pilot = _pilot(problem, linear, black, _CURVE_ITERATIONS)
+            pilot = _pilot(problem, linear, black, _curve_iterations(problem))
             return LocalRange(problem, problem.linearised(pilot, linear))
         return LocalRange(problem, problem)
 
@@ -97,6 +99,14 @@ class LocalRange:
             pointedness = (2 * (scene - smooth(scene, 2 * _NEARBY)) / height).clip(0, 1) ** 2
             variance += (pointedness * (pilot - scene)) ** 2
         return _balanced(scene, background, self.whole, linear), variance
+
+
+def _curve_iterations(problem: Problem) -> int:
+    """Fewer with more noise, which the pilot would fit."""
+    if is_traced(problem.noise.typical):  # a frozen file cannot count by what it is shown
+        return _CURVE_ITERATIONS
+    quietness = _QUIET / max(problem.noise.typical, _QUIET)
+    return max(round(_CURVE_ITERATIONS * quietness**0.65), _FEWEST_ITERATIONS)
 
 
 def _shadow_doubt(scene: Floats, curve: Srgb) -> Floats:
@@ -140,7 +150,7 @@ def _is_overexposed(problem: Problem, linear: Linear) -> bool:
         )[near & problem.known]
         for most in (float(problem.observed.max()), np.inf)
     )
-    floor = np.mean(problem.noise.levels**2) + 1e-5
+    floor = max(np.mean(problem.noise.levels**2), _TRIAL_ERROR**2)
     return bool(np.mean(bounded**2) + floor > _CLEARLY_BETTER * (np.mean(free**2) + floor))
 
 

@@ -25,7 +25,8 @@ _WINDOWS = 3
 _STEPS = np.geomspace(0.15, 0.015, 8).tolist()  # the least that counts as an edge, round by round
 _MOST_ABSOLUTE_SUM = 1.2
 _FLATNESS, _BRIGHTEST = 8.0, 2.0
-_CLEAR_LEAD = 0.01  # in the logarithm of the misfit; the usual model has the benefit of the doubt
+# The lead that noise alone can give, in the logarithm of the misfit: the least, and its growth.
+_CHANCE_LEAD, _CHANCE_PER_NOISE = 0.005, 0.005 * 255
 
 
 def with_response(capture: Capture, response: str) -> Capture:
@@ -34,7 +35,7 @@ def with_response(capture: Capture, response: str) -> Capture:
     *others, curve = possible_curves(capture, response, is_filtered)
     if not others:
         return replace(capture, curve=curve)
-    if not curve or srgb_lead(capture, curve) < _CLEAR_LEAD:
+    if not curve or srgb_lead(capture, curve) <= 0:
         return capture
     note = "the blur was undone in linear light, since the image fits the sRGB curve"
     return replace(capture, curve=curve, notes=(*capture.notes, note))
@@ -47,12 +48,13 @@ def possible_curves(capture: Capture, response: str, is_filtered: bool = True) -
     if response == "linear" or not is_filtered:
         return [None]
     is_photograph = capture.planes.dtype == np.uint8 or len(capture.planes) == 3
-    is_counted = isinstance(capture.noise, Sensor)
-    if response == "auto" and (is_counted or not is_photograph or capture.scale > 1):
+    # A known boundary is a simulation's, and counted photons are linear.
+    is_photograph &= capture.boundary == "unknown" and not isinstance(capture.noise, Sensor)
+    if response == "auto" and (not is_photograph or capture.scale > 1):
         return [None]
     curve = _curve(capture)
     if response == "auto":
-        return [None, curve] if curve else [None]
+        return [None, curve] if curve and _holds(curve, capture) else [None]
     if not curve:
         raise ValueError(
             'response "srgb" needs values from 0 to 1, 255 or 65535, or else a data range'
@@ -61,14 +63,29 @@ def possible_curves(capture: Capture, response: str, is_filtered: bool = True) -
 
 
 def srgb_lead(capture: Capture, curve: Srgb) -> float:
-    """The logarithm of how much better a blur of light fits than a blur of the stored values."""
-    misfits = np.full(2, 1e-9)
+    """How much better, beyond chance, a blur of light fits than a blur of the stored values."""
+    misfits, noise = np.full(2, 1e-9), 0.0
     for channel, values, known in _windows(capture, curve):
         operator = capture.operators[channel % len(capture.operators)]
         # A kernel that sharpens was applied to stored values.
         if operator.blurs and np.abs(operator.filters[0].array).sum() < _MOST_ABSOLUTE_SUM:
             misfits += _misfits(values, known, operator)
-    return float(np.log(misfits[0] / misfits[1]))
+            noise = max(noise, _noise_of(values))
+        if misfits[0] < misfits[1]:  # weaker edges seldom overturn this
+            break
+    return float(np.log(misfits[0] / misfits[1])) - _CHANCE_LEAD - _CHANCE_PER_NOISE * noise
+
+
+def _holds(curve: Srgb, capture: Capture) -> bool:
+    """Whether the values lie between black and white, as a photograph's do."""
+    planes, slack = capture.planes, 1e-3 * (curve.white - curve.black)
+    is_outside = (planes < curve.black - slack) | (planes > curve.white + slack)
+    return not (is_outside & capture.known).any()
+
+
+def _noise_of(values: Floats) -> float:
+    finest = np.abs(np.diff(np.diff(values, 2, 0), 2, 1))  # six times the noise, and little else
+    return max(float(np.median(finest)) / 6 / 0.675, 1 / 255)
 
 
 def _curve(capture: Capture) -> Srgb | None:
@@ -109,7 +126,7 @@ def _windows(capture: Capture, curve: Srgb) -> Iterator[tuple[int, Floats, Mask]
         return float(steps * usable.mean() ** 8)  # what lies behind clipped values is unknown
 
     places = [(n, top, left) for n in range(channels) for top in rows for left in columns]
-    for place in sorted(places, key=contrast)[-_WINDOWS:]:
+    for place in sorted(places, key=contrast, reverse=True)[:_WINDOWS]:
         yield place[0], *window(place)
 
 
@@ -121,8 +138,7 @@ def _misfits(values: Floats, usable: Mask, operator: Operator) -> tuple[float, f
     transfer = operator.transfer(grid)[:, : grid[1] // 2 + 1]
     waves = np.sin(np.pi * fft.fftfreq(grid[0]))[:, None], np.sin(np.pi * fft.rfftfreq(grid[1]))
     roughness = (4 * (waves[0] ** 2 + waves[1] ** 2)).astype(np.float32)
-    finest = np.abs(np.diff(np.diff(values, 2, 0), 2, 1))  # six times the noise, and little else
-    noise = max(float(np.median(finest)) / 6 / 0.675, 1 / 255)
+    noise = _noise_of(values)
 
     def blurred(spectrum: Array) -> Floats:
         return np.asarray(fft.irfft2(spectrum * transfer, grid))

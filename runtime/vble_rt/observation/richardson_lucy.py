@@ -57,6 +57,8 @@ def richardson_lucy(
         # A kernel that sharpens needs shorter steps.
         seen *= max(float(np.abs(linear.operator.transfer(_SPECTRUM_GRID)).max()), 1) ** 2
     scene = linear.operator.spread(np.maximum(above, 0) + damping)
+    if (scale := linear.operator.scale) > 1:  # the edges of enlarged pixels would stay to the end
+        scene = smooth(scene, scale**2 // 2)
     room = brightest - floor
     guess, last_change = scene, np.zeros_like(scene)
     for _ in range(iterations):
