@@ -12,7 +12,7 @@ _ENOUGH_FOR_A_STEP, _FINEST_STEP = 20_000, 1e-7  # values; in ranges, as in sing
 _APART = 32  # times as far below the middle as any other value
 _BLOCK, _MOST_BLOCKS = 16, 4096
 _DARK_SHARE = 0.15  # of the blocks
-_LEAST_SHARE, _ROUNDING = 0.05, 1e-5  # of a block's range; of its values, in single precision
+_LEAST_SHARE, _ROUNDING = 0.1, 1e-6  # of a block's spread; of its values, in single precision
 # In contrasts of a dark block. A photograph's range is less than the first.
 _WIDEST_RANGE, _NEAR_THE_DARK, _NARROWEST_RANGE = 48, 16, 6
 _OF_THE_BULK = 2.5  # a block's contrast, over the range of the middle 70% of its values
@@ -67,9 +67,9 @@ def _dark_range(
     varied = (counts >= _BLOCK) & (highs > lows)
     if not least_contrast:
         # With no noise, there is nothing to restore in a constant block or the tail of a spot.
-        is_even = (middles - lows > _LEAST_SHARE * (highs - lows)) & (
-            upper - lower > np.maximum(_LEAST_SHARE * (highs - lows), _ROUNDING * np.abs(middles))
-        )
+        spread = middles - lower
+        is_even = spread > _LEAST_SHARE * np.maximum(middles - lows, upper - middles)
+        is_even &= spread > _ROUNDING * np.abs(middles)
         if is_even[middles <= np.quantile(middles, _DARK_SHARE)].mean() < 0.5:
             return None
     if not varied.any():
