@@ -36,5 +36,5 @@ def disagreement(windows: Windows, kernel: Floats) -> float:
 def _halves(windows: Windows) -> list[Windows]:
     count, rows, columns = windows.values.shape
     axis = 0 if count > 1 else 1 if rows > columns else 2
-    values, known = (np.array_split(whole, 2, axis) for whole in (windows.values, windows.known))
-    return [Windows(*half, windows.noise) for half in zip(values, known, strict=True)]
+    halves = np.array_split(windows.values, 2, axis), np.array_split(windows.known, 2, axis)
+    return [Windows(values, known, windows.noise) for values, known in zip(*halves, strict=True)]

@@ -89,7 +89,8 @@ class Pyramid:
         if image.size <= 1.25 * count * WINDOW**2:
             return Windows(image[None], seen[None], noise)
         places = _strongest_edges(image, seen, count)
-        return Windows(*(np.stack([whole[at] for at in places]) for whole in (image, seen)), noise)
+        values, known = (np.stack([whole[at] for at in places]) for whole in (image, seen))
+        return Windows(values, known, noise)
 
 
 def _reduced(image: Floats, factor: float) -> Floats:

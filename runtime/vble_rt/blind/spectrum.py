@@ -108,7 +108,8 @@ class Periodogram:
     def doubt(self, fit: Fit) -> float:
         """The gain in surprise that chance and the scene's own quirks might give another kernel."""
         quirks = max(fit.surprise - 0.6 / self._count, 0)
-        return 1.3e-3 + 40 / (self._count * self._size[0] ** 2) + 0.2 * quirks
+        pixels: int = self._count * self._size[0] ** 2
+        return 1.3e-3 + 40 / pixels + 0.2 * quirks
 
     def _fisher_scoring(self, passed: Floats, values: Floats) -> Fit:
         best = Fit(np.inf, 0, values)

@@ -80,7 +80,7 @@ def diluted(kernel: Floats, share: float) -> Floats:
 
 def spread(kernel: Floats) -> Floats:
     """The standard deviations of its light along its narrowest and its widest direction."""
-    return np.sqrt(np.linalg.eigvalsh(covariance(kernel)).clip(0))
+    return np.asarray(np.sqrt(np.linalg.eigvalsh(covariance(kernel)).clip(0)))
 
 
 def covariance(kernel: Floats) -> Floats:

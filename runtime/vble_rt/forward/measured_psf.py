@@ -63,8 +63,8 @@ def _is_centred_on_corner(psf: Floats) -> bool:
     from_corner = from_middle = 0.0
     for profile in profiles:
         places = np.fft.fftfreq(len(profile))
-        from_corner += profile @ places**2
-        from_middle += profile @ np.fft.fftshift(places) ** 2
+        from_corner += float(profile @ places**2)
+        from_middle += float(profile @ np.fft.fftshift(places) ** 2)
     return from_corner < from_middle / 3
 
 
