@@ -74,7 +74,8 @@ def test_a_gpu_batches_tiles_and_gives_the_cpu_s_result(gpu, photo):
     assert (found.report.device, expected.report.device) == ("cuda:0", "cpu")
     assert psnr(expected.image, found.image) > 60
     assert psnr(expected.sample(0), found.sample(0)) > 60
-    # Two batches hold the tiles, in each of two runs. Nothing is read or allocated between a batch's steps.
+    # Two batches hold the tiles, in each of two runs.
+    # Nothing is read or allocated between a batch's steps.
     log = "".join("s" if event == "_step" else " " for event in gpu.events)
     assert log.split() == ["sssss"] * 4
     assert len(gpu.threads) == 1
