@@ -87,6 +87,14 @@ def test_an_array_is_a_stack_too(blur):
     assert is_sharp(np.load("out.npy"))
 
 
+@pytest.mark.parametrize("name", ["in.tif", "in.ome.tif"])
+def test_gathered_light_is_not_clipped_to_the_inputs_integers(name):
+    counts = (blurred((1.2, 1, 1)) / 6).clip(0, 255).astype(np.uint8)
+    tifffile.imwrite(name, counts, imagej=name == "in.tif", metadata={"axes": "ZYX"})
+    assert not restore(f"{name} --blur gaussian:1.2,1 -o out-{name}")
+    assert tifffile.imread(f"out-{name}").max() > 300
+
+
 def test_masks_and_labels_may_be_volumes():
     labels, observed = (TRUTH > 20).astype(np.uint8), blurred((1.2, 1, 1))
     observed[2, 5, 5] = 1e5

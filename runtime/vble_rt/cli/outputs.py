@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +31,15 @@ class Outputs:
         picture: Picture,
         labels: Array | None,
         options: Namespace,
+        is_volume: bool,
     ) -> None:
         self._job, self._staged, self._picture, self._options = job, staged, picture, options
         self._regions = None if labels is None else Regions(labels, picture, options.scale)
-        likes = dict.fromkeys([job.image, *job.samples], picture)
+        like = picture
+        if is_volume and picture.alpha is None:  # gathered light would overflow the integers
+            zero = np.zeros((), float_type(picture.pages.dtype))
+            like = replace(picture, pages=np.broadcast_to(zero, picture.pages.shape))
+        likes = dict.fromkeys([job.image, *job.samples], like)
         if std := job.extras.get("std"):
             likes[std] = picture.for_std()
         grid = common.grid_from(options, options.scale)

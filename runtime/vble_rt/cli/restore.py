@@ -100,7 +100,8 @@ class _Runner:
                 common.check_outputs(job.outputs, picture.other_files, options, may_exist=True)
             with atomic_paths(job.outputs, replaceable) as staged, common.naming(job.source):
                 pieces, notes = self._pieces(picture)
-                outputs = Outputs(job, staged, picture, self._labels, options)
+                is_volume = bool(self._psfs and self._psfs.apply_to(picture))
+                outputs = Outputs(job, staged, picture, self._labels, options, is_volume)
                 reports = self._restore(pieces, len(picture.pages), outputs, progress)
                 if self._ledger:
                     self._ledger.record(staged, recipe)
