@@ -135,7 +135,9 @@ def test_the_python_example_streams_frames(denoiser, photo):
 def test_the_openvino_example_streams_frames(exact, photo, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # it would use the network
     pytest.importorskip("openvino")
-    exact.freeze(denoiser := tmp_path / "denoiser.onnx", (40, 48, 3), noise=15, effort="fast")
+    exact.freeze(
+        denoiser := tmp_path / "denoiser.onnx", (40, 48, 3), noise=15, effort="fast", steps=2
+    )
     frames, streamed = np.stack([photo[:40, :48], photo[-40:, -48:]]), BytesIO()
     monkeypatch.setattr(sys, "argv", ["", str(denoiser)])
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=BytesIO(frames.tobytes())))

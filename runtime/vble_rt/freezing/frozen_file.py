@@ -35,9 +35,9 @@ METADATA_KEY = "vble_rt.frozen"
 MOST_PIXELS, MOST_CHANNELS, MOST_STEPS = 2048 * 2048, 16, 200
 ONE_PIECE = MOST_PIXELS  # as a tile's longest side
 _MOST_BYTES = 2_000_000_000
-# The difference allowed is a share of the error bars, which would cost 0.04 dB, plus a share of
-# the range: in int8, any change of rounding is magnified to a whole step of some layer.
-_TOLERANCE, _ROUNDING, _INT8_ROUNDING = 0.1, 0.02 / 255, 0.8 / 255
+# The RMS difference allowed, as a share of the error bars plus a share of the range. In int8 the
+# file's weights are coarser, and any change of rounding grows to a whole step of some layer.
+_TOLERANCES, _INT8_TOLERANCES = (0.1, 0.02 / 255), (0.2, 0.8 / 255)
 
 _PROBLEM = ("blur", "scale", "boundary", "reduction", "known", "noise", "data_range")
 
@@ -119,8 +119,8 @@ def _check_result(stored: bytes, capture: Capture, expected: Result, backend: Ba
 
     assert capture.limits
     found = cpu_session(stored, backend.threads).run(None, {INPUT: capture.planes[None]})
-    rounding = np.ptp(capture.limits) * (_INT8_ROUNDING if backend.int8 else _ROUNDING)
-    allowed = _TOLERANCE * _rms(expected.std) + rounding
+    of_std, of_range = _INT8_TOLERANCES if backend.int8 else _TOLERANCES
+    allowed = of_std * _rms(expected.std) + of_range * np.ptp(capture.limits)
     for name, (planes,) in zip(("image", "std"), found, strict=True):
         difference = _rms(capture.layout.from_planes(planes) - getattr(expected, name))
         if not difference <= allowed:

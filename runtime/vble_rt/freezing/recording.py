@@ -9,7 +9,7 @@ import numpy as np
 
 from vble_rt.autodiff.graph import Value, placeholder
 from vble_rt.base.arrays import Floats
-from vble_rt.forward.noise import of_channels
+from vble_rt.forward.noise import ShotNoise, of_channels
 from vble_rt.forward.response import Srgb
 from vble_rt.observation.capture import Capture
 from vble_rt.observation.holes import fill_holes
@@ -77,5 +77,6 @@ def _observation(
     estimator = functools.partial(survey_noise, solvers)
     noise = noise_model(stated, (planes - offset) / span, known, operator, offset, span, estimator)
     curve = capture.curve and Srgb(0.0, 1.0)
-    whole = Observation(planes, known, operator, noise, offset, span, curve=curve)
+    shot = noise if isinstance(noise, ShotNoise) else None
+    whole = Observation(planes, known, operator, noise, offset, span, shot=shot, curve=curve)
     return whole.undecimated() if capture.is_decimated and not operator.blurs else whole

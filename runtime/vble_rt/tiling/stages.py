@@ -41,7 +41,7 @@ def concluded(
     solver = runs[0][0]
     finished = _finished(local.problem, runs, settings, rng, flips)
     scene, variance = local.lifted(finished.scene, finished.variance, solver)
-    if shot and settings.finish:
+    if shot and settings.finish and not is_traced(scene):
         # SciPy's ndimage is slow to import.
         from vble_rt.finish.few_photons import with_few_photons, with_light_conserved
 
