@@ -36,12 +36,6 @@ _SUBJECTS = (
         | {sensors.white: 19, sensors.photon_counter: 5, **_RARE},
     ),
     Subject(
-        scenes.clutter,
-        6,
-        0.55,
-        {sensors.clean: 60, sensors.white: 15, sensors.compressed: 12, sensors.camera: 13},
-    ),
-    Subject(
         scenes.micrograph,
         18,
         0.92,

@@ -116,28 +116,6 @@ def fine_pattern(images: Images, side: int, rng: Rng) -> Floats:
     return np.asarray(scene * (1 + screen * rng.uniform(0.1, 0.5))).clip(0, 1)
 
 
-def clutter(images: Images, side: int, rng: Rng) -> Floats:
-    """Texture as fine as the pixels: grass, fur or gravel, or a photograph from far away."""
-    if rng.random() < 0.4:
-        scene = _planes(enlarged_crop(images, side, log_uniform(0.18, 0.45, rng), rng))
-    else:
-        sheet, count = Image.new("L", (2 * side, 2 * side), 90), side**2 // 6
-        turns = rng.uniform(0, 7) + rng.normal(0, log_uniform(0.2, 3, rng), count)
-        reach = rng.exponential(log_uniform(1.5, 12, rng), count) * [np.cos(turns), np.sin(turns)]
-        middles, pen = rng.uniform(0, 2 * side, (2, count)), ImageDraw.Draw(sheet)
-        widths = np.ceil(rng.exponential(log_uniform(1, 4, rng), count)).astype(int).tolist()
-        ends = np.vstack([middles - reach, middles + reach]).T.tolist()
-        for line, shade, width in zip(
-            ends, rng.integers(256, size=count).tolist(), widths, strict=True
-        ):
-            pen.line(line, shade, width)
-        fine = np.asarray(sheet.resize((side, side), Image.Resampling.LANCZOS), np.float32) / 255
-        shading = full_size_photograph(images, side, rng)
-        scene = _tinted(fine, rng) * (1 - rng.uniform(0, 0.9) * (1 - shading))
-    scene = scene + (scene - blurred(scene, 0.8)) * rng.uniform(-0.6, 0.8)
-    return np.asarray(scene.clip(0, 1), np.float32)
-
-
 def terrain(_images: Images, side: int, rng: Rng) -> Floats:
     """Heights, clouds or a plain gradient."""
     spectrum = (frequencies((side, side)) + 0.01) ** -np.float32(rng.uniform(1.4, 4))
