@@ -111,9 +111,12 @@ def test_the_right_kernel_is_kept(restorer, rng, spec, kind):
     assert not any("contradicts" in note for note in result.report.notes)
 
 
-def test_a_very_bright_object_does_not_resize_the_right_kernel(restorer):
-    scene = SCENE[..., 1] + 2e5 * (np.hypot(*(np.indices((160, 160)) - 70)) < 9)
-    kernel = blur_kernel("motion:15,153")
+@pytest.mark.parametrize(
+    ("blur", "radius", "light"), [("motion:15,153", 9, 2e5), ("gaussian:1.35", 3, 3e3)]
+)
+def test_a_very_bright_object_does_not_resize_the_right_kernel(restorer, blur, radius, light):
+    scene = SCENE[..., 1] + light * (np.hypot(*(np.indices((160, 160)) - 70)) < radius)
+    kernel = blur_kernel(blur)
     result = restorer.restore(ndimage.convolve(scene, kernel), kernel, noise=1, steps=0)
     np.testing.assert_allclose(result.kernel, kernel)
 

@@ -20,7 +20,7 @@ _SLACK = 0.1  # of the kernel's standard deviation
 _GROSS = 1.0  # of the image's contrast between neighbours
 _GROSS_SHARE = 0.25
 _MEASURED_MISFIT = 0.27  # contrasts
-_WIDEST_RANGE = 1000  # typical steps between neighbours
+_LEAST_BUSY_SHARE = 0.025  # of the pixels; a photograph has 0.05 to 0.25
 
 
 def checked(
@@ -68,12 +68,13 @@ def spectrum_of(
     # Clipping, hot pixels and no-data marks fill in the kernel's zeros, as a wrong kernel would.
     values = segments.reshape(len(segments), -1)
     low, high = usual_range(values.ravel()[::7])
-    if high - low > _WIDEST_RANGE * np.median(np.abs(np.diff(segments[:, :, ::4].mean(1)))):
-        return None  # the spectrum would be one bright object's, with that object's own zeros
     is_sound = np.abs(values - (low + high) / 2).max(1) <= FAR * (high - low)
     is_sound &= (values == values[is_sound].max(initial=-np.inf)).sum(1) < _FEWEST_CLIPPED
     if not len(segments := segments[is_sound]):
         return None
+    energies = np.diff(segments[:, :, ::4].mean(1, np.float64)) ** 2
+    if energies.mean() ** 2 <= _LEAST_BUSY_SHARE * np.mean(energies**2):
+        return None  # the spectrum would be one bright object's, with that object's own zeros
     return Periodogram(curve.to_light(segments) if curve else segments), contrast(segments.mean(1))
 
 
