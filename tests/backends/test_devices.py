@@ -111,7 +111,7 @@ def test_running_out_of_memory_leads_to_smaller_tiles(gpu, photo):
     assert psnr(expected.std, found.std) > 60
     gpu.most_pixels = 10
     with pytest.raises(MemoryError, match="for the smallest tile"):
-        on_gpu.restore(photo[:40, :40], noise=9)
+        on_gpu.restore(photo[:40, :40], noise=9, steps=1)
 
 
 @pytest.mark.parametrize(

@@ -167,7 +167,7 @@ def test_a_published_model_trains_resumes_and_fine_tunes(name, photo, tmp_path, 
     assert Prior.load("run.onnx").manifest.name == name
     assert main(["train", ".", "--checkpoint=run.pt", "-o", "other.onnx"]) == 1
 
-    monkeypatch.setattr("vble_rt.cli.train.export_model", lambda *_: None)
+    monkeypatch.setattr("vble_rt.cli.train.export_model", lambda *given: given[2].touch())
     assert main(f"train . --architecture {name} --from run.pt --steps 2 -o tuned.onnx".split()) == 0
     for flag in "--from unbroken.pt", "--width 9":
         assert main(f"train . --architecture {name} {flag} --steps 3 -o tuned.onnx".split()) == 1

@@ -36,6 +36,7 @@ def run(options: Namespace) -> int:
         "Scale 4": Degradation(scale=4),
         "50% missing": Degradation(known=rng.random((side, side)) < 0.5),
         "Denoising": Degradation(noise=15),
+        "Defocus, shot noise": Degradation("disk:3", noise="poisson:0.5,2"),  # which takes steps
     }
     print(f"{side}×{side} colour on {restorer.device} in {restorer.backend}, with error bars")
     print(f"{'Problem':<24}{'First, s':>10}{'Warm, s':>10}  RMS from the CPU's {reference.backend}")

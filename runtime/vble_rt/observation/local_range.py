@@ -12,17 +12,17 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from vble_rt.base.arrays import Floats, is_traced, smooth
+from vble_rt.base.arrays import Floats, is_traced, number, smooth
 from vble_rt.forward.likelihoods.camera import ThroughSrgb
 from vble_rt.forward.operators import Operator
 from vble_rt.forward.response import Srgb
 from vble_rt.observation.problem import Problem
-from vble_rt.observation.richardson_lucy import Linear, richardson_lucy
+from vble_rt.observation.richardson_lucy import MOST_TRACED_ITERATIONS, Linear, richardson_lucy
 
 BRIGHT = 2.5  # on the 0-1 scale; a photograph seldom gets there
 SHOWN = (-0.5, 1.5)
 _GAIN_SIGMA, _STEEPEST = 3.0, 4.0  # pixels; the gain for each range of brightness
-_BRIGHT_ITERATIONS, _CURVE_ITERATIONS = 60, 25
+_BRIGHT_ITERATIONS = 60
 _QUIET, _FEWEST_ITERATIONS = 1.8 / 255, 5
 _DAMPING = 3.0  # in standard deviations of the noise
 _CLIPPED_SHARE = 0.45  # of the values round one
@@ -101,12 +101,10 @@ class LocalRange:
         return _balanced(scene, background, self.whole, linear), variance
 
 
-def _curve_iterations(problem: Problem) -> int:
+def _curve_iterations(problem: Problem) -> float:
     """Fewer with more noise, which the pilot would fit."""
-    if is_traced(problem.noise.typical):  # a frozen file cannot count by what it is shown
-        return _CURVE_ITERATIONS
-    quietness = _QUIET / max(problem.noise.typical, _QUIET)
-    return max(round(_CURVE_ITERATIONS * quietness**0.65), _FEWEST_ITERATIONS)
+    quietness = _QUIET / np.maximum(problem.noise.typical, _QUIET)
+    return number(np.maximum(MOST_TRACED_ITERATIONS * quietness**0.65 - 0.5, _FEWEST_ITERATIONS))
 
 
 def _shadow_doubt(scene: Floats, curve: Srgb) -> Floats:
@@ -235,7 +233,7 @@ def _problem_of(shown: Floats, layers: _Layers, whole: Problem, linear: Linear) 
 
 
 def _pilot(
-    problem: Problem, linear: Linear, darkest: Floats, iterations: int, brightest: float = np.inf
+    problem: Problem, linear: Linear, darkest: Floats, iterations: float, brightest: float = np.inf
 ) -> Floats:
     """A scene that is nowhere below `darkest`."""
     likelihood, observed = problem.likelihood, problem.observed

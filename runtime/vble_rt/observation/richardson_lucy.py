@@ -4,13 +4,16 @@ A linear filter rings in proportion to the brightest thing within its reach. Thi
 proportion to each value's own light, never goes below the background, and keeps the flux.
 """
 
+import math
 from typing import Protocol
 
 import numpy as np
 
-from vble_rt.base.arrays import Array, Floats, Mask, number, smooth
+from vble_rt.base.arrays import Array, Floats, Mask, is_traced, number, smooth
 from vble_rt.base.workers import stop_if_unwanted
 from vble_rt.forward.operators import Operator
+
+MOST_TRACED_ITERATIONS = 25
 
 _FACTORS = (0.1, 10.0)  # of one iteration; negative taps could take it anywhere
 _LEAST_SEEN = 0.3  # margins that few values read would fit those values' noise
@@ -37,7 +40,7 @@ def richardson_lucy(
     linear: Linear,
     background: Floats,
     damping: Floats,
-    iterations: int,
+    iterations: float,
     brightest: float = np.inf,
 ) -> Floats:
     """The scene behind `light`, which is only a lower bound where it `is_clipped`.
@@ -61,7 +64,9 @@ def richardson_lucy(
         scene = smooth(scene, scale**2 // 2)
     room = brightest - floor
     guess, last_change = scene, np.zeros_like(scene)
-    for _ in range(iterations):
+    # A graph cannot stop by what it is shown, so it runs on and keeps the scene that it wanted.
+    wanted = scene
+    for done in range(MOST_TRACED_ITERATIONS if is_traced(iterations) else math.ceil(iterations)):
         stop_if_unwanted()
         predicted = linear.observe(guess)
         misfit = (above - predicted) * weights
@@ -73,4 +78,5 @@ def richardson_lucy(
         agreement = np.vdot(change, last_change) / (np.vdot(last_change, last_change) + _TINY)
         momentum, last_change = number(np.clip(agreement, 0, _MOST_MOMENTUM)), change
         guess = scene * (scene / previous).clip(*_FACTORS) ** momentum
-    return floor + scene
+        wanted = np.where(iterations > done, scene, wanted) if is_traced(iterations) else scene
+    return floor + wanted

@@ -10,6 +10,7 @@ import numpy as np
 
 from vble_rt.base.arrays import number
 from vble_rt.forward.likelihoods.gaussian import Likelihood
+from vble_rt.forward.noise import Noise
 from vble_rt.forward.operators import Operator
 from vble_rt.observation.observation import Observation
 from vble_rt.observation.problem import Problem
@@ -125,7 +126,10 @@ class Settings:
 
 
 def _needs_steps(problem: Problem | Observation) -> bool:
-    """A head solves a linear problem with Gaussian noise as well without them."""
+    """A head does as well without them on a linear problem, with even or estimated noise."""
+    noise = problem.noise
+    if isinstance(noise, Noise) and noise.varies and noise.estimate is None:
+        return True  # one rate cannot suit all of a noise map
     if isinstance(problem, Problem):
         return type(problem.likelihood) is not Likelihood
     return bool(problem.curve or problem.shot) or problem.ceiling is not None
