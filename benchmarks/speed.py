@@ -42,7 +42,9 @@ def photograph(rows, columns):
 
 
 def restoration(restorer, problem, clean, **options):
-    observed = problem.observe(clean, np.random.default_rng(0))
+    is_estimated = isinstance(problem.noise, str) and problem.noise == "auto"
+    simulated = Degradation(noise=15) if is_estimated else problem
+    observed = simulated.observe(clean, np.random.default_rng(0))
     return timed(partial(problem.restore, restorer, observed, **options))
 
 
@@ -59,7 +61,7 @@ def warm(options, folder):
         "Deblur, 27×27": DEBLUR,
         "Scale 4": Degradation(scale=4),
         "50% missing": Degradation(known=np.random.default_rng(1).random((256, 256)) < 0.5),
-        "Denoising": Degradation(noise=15),
+        "Denoising, estimated": Degradation(noise="auto"),
     }
     cases = {
         f"{name}{suffix}": (problem, clean, {"effort": effort}, {})
