@@ -121,6 +121,12 @@ def test_a_very_bright_object_does_not_resize_the_right_kernel(restorer, blur, r
     np.testing.assert_allclose(result.kernel, kernel)
 
 
+@pytest.mark.parametrize("blur", ["gaussian:1", "gaussian:1.5", "gaussian:2.5", "disk:3"])
+def test_data_with_no_noise_does_not_contradict_its_kernel(restorer, blur):
+    blurred = ndimage.convolve(SCENE[..., 1] * 1.0, blur_kernel(blur))
+    assert not restorer.restore(blurred, blur, noise=0, effort="fast").report.notes
+
+
 def test_a_blur_that_varies_over_the_frame_gives_a_mild_result(restorer):
     turned = [
         ndimage.shift(

@@ -6,6 +6,7 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from scipy import ndimage
 from skimage import metrics
@@ -119,7 +120,7 @@ def test_real_captures_are_paired_by_name_and_restored_blind(restorer, photo, rn
 )
 def test_a_capture_that_does_not_match_is_refused(capsys, name, capture, cause):
     Path("noisy").mkdir()
-    imagecodecs.imwrite(f"noisy/{name}", capture)
+    (tifffile if name.endswith(".tif") else imagecodecs).imwrite(f"noisy/{name}", capture)
     assert main(["evaluate", "clean", "--observed", "noisy"]) == 1
     assert cause in capsys.readouterr().err
 

@@ -20,6 +20,7 @@ _SLACK = 0.1  # of the kernel's standard deviation
 _GROSS = 1.0  # of the image's contrast between neighbours
 _GROSS_SHARE = 0.25
 _MEASURED_MISFIT = 0.27  # contrasts
+_DITHER = 0.02  # of the RMS step between neighbours
 _LEAST_BUSY_SHARE = 0.025  # of the pixels; a photograph has 0.05 to 0.25
 
 
@@ -75,6 +76,9 @@ def spectrum_of(
     energies = np.diff(segments[:, :, ::4].mean(1, np.float64)) ** 2
     if energies.mean() ** 2 <= _LEAST_BUSY_SHARE * np.mean(energies**2):
         return None  # the spectrum would be one bright object's, with that object's own zeros
+    # With no noise at all, what leaks from the window would pass for detail that the kernel passes.
+    dither = np.random.default_rng(0).standard_normal(segments.shape, np.float32)
+    segments = segments + dither * np.float32(_DITHER * np.sqrt(energies.mean()))
     return Periodogram(curve.to_light(segments) if curve else segments), contrast(segments.mean(1))
 
 
