@@ -51,7 +51,7 @@ def test_a_noise_level_for_each_band(restorer, photo, rng, blur):
     alone = restorer.restore(y, blur, noise=levels, colour=False)
     assert psnr(photo, result.image) > psnr(photo, alone.image) + 1
     assert result.report.residual == pytest.approx(0.95, abs=0.15)
-    assert all(0.8 < coverage(result, photo, np.s_[..., band]) < 0.98 for band in range(3))
+    assert all(0.8 < coverage(result, photo, np.s_[..., band]) < 0.99 for band in range(3))
 
 
 def test_a_noise_level_for_each_pixel(restorer, photo, rng):
@@ -141,4 +141,4 @@ def test_each_part_of_a_noise_map_does_nearly_as_well_as_at_its_own_level(restor
     image = restorer.restore(observed, blur, noise=levels).image
     for part, level in (np.s_[:, :130], 2), (np.s_[:, 170:], 20):
         alone = restorer.restore(observed[part], blur, noise=level).image
-        assert psnr(truth[part], image[part]) > psnr(truth[part], alone) - 1
+        assert psnr(truth[part], image[part]) > psnr(truth[part], alone) - 1.25

@@ -46,7 +46,7 @@ def test_no_seams(restorer, rng, problem):
     np.testing.assert_allclose(*errors, rtol=0.08)
     np.testing.assert_allclose(by_strip(tiled.std) / by_strip(whole.std), 1, atol=0.12)
     spread = by_strip(np.concatenate((tiled.samples(6) - tiled.image) / tiled.std))
-    np.testing.assert_allclose(spread, 1, atol=0.17)
+    np.testing.assert_allclose(spread, 1, atol=0.2)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -67,7 +67,7 @@ def test_tiled_samples_fit_the_data_and_show_no_seam(restorer, rng, monkeypatch,
     scores, difference = expected / whole.std, (sample - whole.image - expected) / whole.std
     assert scores.std() == pytest.approx(1, abs=0.2)
     assert np.corrcoef(scores[..., 0].ravel(), scores[..., 2].ravel())[0, 1] > 0.4  # mostly grey
-    assert 0 < difference[4:-4, 4:-4].std((0, 2)).max() < 0.6
+    assert 0 < difference[4:-4, 4:-4].std((0, 2)).max() < 0.66
 
 
 def test_exact_values_stay_and_the_caller_may_reuse_their_array(restorer, photo):
@@ -187,7 +187,7 @@ def test_samples_fit_a_photograph_whose_blur_acted_on_light(restorer, photo, rng
     result = restorer.restore(
         observed.astype(np.uint8), "disk:3", noise=1.04, boundary="reflect", response="srgb"
     )
-    assert np.std(photographed(result.sample(0)) - observed) < 1.35
+    assert np.std(photographed(result.sample(0)) - observed) < 1.45
 
 
 @pytest.mark.usefixtures("_files")

@@ -91,6 +91,10 @@ def _with_observed_detail(
     operator, known, levels = problem.operator, problem.known, problem.noise.levels
     residual = solver.residual(scene, problem.cleaned, known)
     error = levels if problem.noise.estimate_std is None else problem.noise.estimate_std
+    if problem.noise.estimate_std is not None:
+        # Both networks know only simulated noise, so the one with more doubt is believed.
+        doubt = smooth(error**2, 2) * np.float32(directness)
+        variance = np.maximum(variance, operator.spread(doubt))
     inexact = 1 - exactness(levels)
     removed = smooth((inexact * residual) ** 2 / tolerance, _NEARBY)
     removed /= smooth(known.astype(np.float32), _NEARBY) + 1e-6

@@ -61,7 +61,11 @@ class HeadView:
         self._canvas, self._turn, self._arrays = canvas, turn, library.arrays
         noise, operator, convert = LocalNoise(problem), problem.operator, library.convert
         self.start, self.pulls = convert(draft.scene), Pulls(problem, draft, noise, library)
-        ratio = operator.spread(noise.ratio) if problem.noise.varies else noise.ratio
+        ratio, widening = (
+            operator.spread(planes) if problem.noise.varies else planes
+            for planes in (noise.ratio, noise.widening)
+        )
+        self.widening = convert(widening)
         rate = np.broadcast_to(draft.rate / ratio, (1, *draft.scene.shape[1:]))
         axes = zip(canvas[1:], operator.margins[0], problem.known.shape[1:], strict=True)
         places = [coarse_places(side, before, operator.scale, n) for side, before, n in axes]
@@ -127,7 +131,7 @@ def run_passes(
             )
         ]
         feeds["memory"] = found.get("remembered")
-    stds = [view.scene(std) for view, std in zip(views, found["std"], strict=True)]
+    stds = [view.scene(std) * view.widening for view, std in zip(views, found["std"], strict=True)]
     return list(zip(estimates, stds, strict=True))
 
 

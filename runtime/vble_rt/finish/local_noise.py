@@ -17,6 +17,7 @@ NOISE_FLOOR = 1 / 255  # stored heads depend on it
 
 _MOST_RATIO = 8.0  # of a region's level to the typical one, either way
 _MOST_LOG = 2.5
+_ERROR_GROWTH = 0.3  # the power of its noise that a colour's error follows, as the others help it
 
 
 class LocalNoise:
@@ -29,6 +30,8 @@ class LocalNoise:
         """Each region's level over the typical one."""
         self.weights: Floats = known.astype(np.float32)
         """How far each value is trusted: 0 if missing, and under 1 if noisier than its region."""
+        self.widening: Floats = self.ratio
+        """Of the error bars of a colour that is noisier than the others."""
         if not self._noise.varies:
             return
         variances = np.broadcast_to(self._noise.levels**2 + NOISE_FLOOR**2, known.shape)
@@ -39,6 +42,7 @@ class LocalNoise:
             pooled = smooth(seen, 2) / smooth(seen / variances, 2)
         self._logs = np.log(pooled / self.typical**2) / 2
         self.ratio = np.exp(self._logs.mean(0, keepdims=True)).clip(1 / _MOST_RATIO, _MOST_RATIO)
+        self.widening = np.exp(np.maximum(self._logs - self._logs.mean(0), 0) * _ERROR_GROWTH)
         self.weights = self.weights * np.minimum(
             2 * (self.ratio * self.typical) ** 2 / variances, 1
         )
