@@ -208,7 +208,9 @@ def test_two_stains_in_rgb_are_denoised(restorer, photo, rng, stains):
 def test_noise_is_estimated_from_sparse_pixels(restorer, photo, rng, shared):
     known = rng.random(photo.shape[:2] if shared else photo.shape) < 0.2
     y = Degradation("gaussian:2", known=known, noise=10).observe(photo, rng)
-    assert restorer.restore(y, steps=0).report.noise == pytest.approx(10, rel=0.4 if shared else 0.6)
+    assert restorer.restore(y, steps=0).report.noise == pytest.approx(
+        10, rel=0.4 if shared else 0.6
+    )
 
 
 def test_a_blur_too_faint_to_matter_changes_nothing(restorer, photo, rng):

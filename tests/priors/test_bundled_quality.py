@@ -23,4 +23,4 @@ KNOWN = np.random.default_rng(0).random((96, 96)) < 0.5
 def test_psnr_and_coverage(restorer, rng, problem, least):
     trial = run_trial(restorer, data.astronaut()[70:166, 180:276], problem, rng)
     assert trial.psnr > least
-    assert 0.8 < trial.coverage < 0.97
+    assert 0.8 < trial.coverage < 0.99

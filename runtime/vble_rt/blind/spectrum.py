@@ -117,7 +117,8 @@ class Periodogram:
         for _ in range(_STEPS):
             values = start + step
             values[_BOUNDED] = values[_BOUNDED].clip(0)
-            scene = np.exp((values[:_NOISE] @ self._terms).clip(-60, 30))
+            # By einsum, since BLAS would leave threads spinning against the backend's.
+            scene = np.exp(np.einsum("t,tf->f", values[:_NOISE], self._terms).clip(-60, 30))
             noise = self._laplacian * np.exp(
                 values[_NOISE] + values[_NOISE_COLOUR] * self._fall / 8
             )
@@ -132,15 +133,15 @@ class Periodogram:
                 continue
             amplified = passed * (scene / expected) ** 2
             weights = amplified / self._laplacian / amplified.sum()
-            unexplained = float(weights @ (leak + noise)) ** 0.5
+            unexplained = float(np.sum(weights * (leak + noise))) ** 0.5
             gained, best = best.surprise - surprise, Fit(surprise, unexplained, values)
             if gained < _CONVERGED:
                 break
             slopes = (
                 np.vstack([self._terms * signal, noise, noise * self._fall / 8, leak]) / expected
             )
-            information = slopes @ slopes.T / len(ratio) + _STIFFNESS
-            score = slopes @ (ratio - 1) / len(ratio) - strayed
+            information = np.einsum("af,bf->ab", slopes, slopes) / len(ratio) + _STIFFNESS
+            score = np.einsum("af,f->a", slopes, ratio - 1) / len(ratio) - strayed
             for bounded in _BOUNDED:
                 if values[bounded] <= 0 and np.linalg.solve(information, score)[bounded] < 0:
                     information[bounded, bounded] = 1e9

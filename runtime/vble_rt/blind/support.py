@@ -52,9 +52,9 @@ def centred(kernel: Floats, zoom: float = 1.0) -> Floats:
     size = fast_size(2 * np.array(shape))
     down, right = (zoom * along for along in frequencies(size))
     rows, columns = (np.arange(side) - at for side, at in zip(kernel.shape, centre, strict=True))
-    wanted = (
-        np.exp(-2j * np.pi * down * rows) @ kernel @ np.exp(-2j * np.pi * np.outer(columns, right))
-    )
+    # By einsum, since BLAS would leave threads spinning against the backend's.
+    along_rows = np.einsum("fr,rc->fc", np.exp(-2j * np.pi * down * rows), kernel)
+    wanted = np.einsum("fc,cg->fg", along_rows, np.exp(-2j * np.pi * np.outer(columns, right)))
     # An image has most of its power at low frequencies, so those must match best.
     weights = (np.maximum(abs(down), right) <= 0.5) / (0.003 + down**2 + right**2)
     slope = taps(weights * (transfer(start, size) - wanted), size, start.shape)

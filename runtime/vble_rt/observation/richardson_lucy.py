@@ -75,7 +75,7 @@ def richardson_lucy(
         factor = (1 + linear.back_project(misfit) / seen).clip(*_FACTORS)
         previous, scene = scene, np.maximum(np.minimum(guess * factor, room), _TINY)
         change = (factor - 1) * np.sqrt(guess)
-        agreement = np.vdot(change, last_change) / (np.vdot(last_change, last_change) + _TINY)
+        agreement = (change * last_change).sum() / ((last_change**2).sum() + _TINY)
         momentum, last_change = number(np.clip(agreement, 0, _MOST_MOMENTUM)), change
         guess = scene * (scene / previous).clip(*_FACTORS) ** momentum
         wanted = np.where(iterations > done, scene, wanted) if is_traced(iterations) else scene

@@ -201,7 +201,6 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.stack: _stack,
     np.where: _where,
     np.clip: _clip,
-    np.vdot: lambda left, right: (left * right).sum(),
     np.full_like: lambda array, number: _filled(float(number), array),
     np.zeros_like: functools.partial(_filled, 0.0),
     np.ones_like: functools.partial(_filled, 1.0),
