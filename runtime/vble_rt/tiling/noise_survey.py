@@ -40,4 +40,5 @@ def survey_noise(
             top, left = (side // COARSENESS for side in tile.corner)
             window = coarse[:, top:, left:][:, : own_coarse.shape[1], : own_coarse.shape[2]]
             window += tile.weight[::COARSENESS, ::COARSENESS] * own_coarse
+    solvers.backend.free_idle_memory()
     return EstimatedNoise.of(estimate, coarse, observed, known)

@@ -36,6 +36,7 @@ def wide_starts(
         window = observation.part(tuple(low), tuple(high - low), operator)
         if has_bright_parts(window):  # their rings would reach every tile
             return {}
+        window = window.for_start()  # which lets go of an estimated noise's many planes
         wide = linear_estimate(window)
         # Half precision is far finer than a start's errors.
         own = _cut(wide, first - low, end - first, operator).astype(np.float16)
