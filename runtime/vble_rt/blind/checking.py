@@ -17,7 +17,8 @@ _ZOOMS = np.geomspace(1 / 1.5, 1.5, 21)
 _RELUCTANCE = 4e-3  # nats a frequency, for a zoom of e
 _FAINTEST = 0.6  # pixels of standard deviation; a smaller blur can do no harm
 _SLACK = 0.1  # of the kernel's standard deviation
-_GROSS = 1.0  # of the image's contrast between neighbours
+# In the image's contrast between neighbours. A sound measured kernel can leave 1 unexplained.
+_GROSS, _GROSS_IF_MEASURED = 1.0, 2.0
 _GROSS_SHARE = 0.25
 _MEASURED_MISFIT = 0.27  # contrasts
 _DITHER = 0.02  # of the RMS step between neighbours
@@ -52,7 +53,7 @@ def checked(
     if exact.surprise - fit.surprise < spectrum.doubt(fit):
         return Findings(kernel, Doubt(least))
     misfit = fit.unexplained * unit
-    if fit.unexplained < _GROSS:
+    if fit.unexplained < (_GROSS if _is_symmetric(kernel) else _GROSS_IF_MEASURED):
         return Findings(kernel, Doubt(max(misfit, least), misfit=misfit))
     note = 'the image contradicts the kernel, so the result is mild; blur "auto" may do better'
     doubt = Doubt(slack=UNDONE_SLACK * width, misfit=misfit)
