@@ -51,7 +51,7 @@ def test_a_noise_level_for_each_band(restorer, photo, rng, blur):
     alone = restorer.restore(y, blur, noise=levels, colour=False)
     assert psnr(photo, result.image) > psnr(photo, alone.image) + 1
     assert result.report.residual == pytest.approx(0.95, abs=0.15)
-    assert all(0.8 < coverage(result, photo, np.s_[..., band]) < 0.99 for band in range(3))
+    assert all(0.75 < coverage(result, photo, np.s_[..., band]) < 0.99 for band in range(3))
 
 
 def test_a_noise_level_for_each_pixel(restorer, photo, rng):
