@@ -10,10 +10,10 @@ from vble_models import degradations, scenes, sensors
 from vble_models.captures import random_range, random_subject
 from vble_models.chance import Rng, log_uniform, normal, pick
 from vble_rt.backends import Backend
-from vble_rt.base.arrays import Floats, Mask
+from vble_rt.base.arrays import Floats
 from vble_rt.forward.noise import Sensor, StatedNoise
 from vble_rt.forward.operators import Operator
-from vble_rt.observation.estimated_noise import EstimatedNoise, run_estimator
+from vble_rt.observation.estimated_noise import estimate_in_one_piece
 from vble_rt.observation.holes import fill_holes
 from vble_rt.observation.noise_choice import noise_model
 from vble_rt.observation.problem import Problem
@@ -96,7 +96,7 @@ def solved_case(programs: Programs, images: scenes.Images, rng: Rng) -> Case:
 
     offset, span = random_range(observed, rng)
     scaled = fill_holes(((observed - offset) / span).astype(np.float32), known)
-    estimator = functools.partial(_estimated, programs)
+    estimator = functools.partial(estimate_in_one_piece, programs.estimator)
     model = noise_model(stated, scaled, known, operator, float(offset), float(span), estimator)
     problem = Problem(scaled, known, operator, model.in_window(scaled, known, lambda whole: whole))
     steps, draws = pick(_STEPS_AND_DRAWS, rng)
@@ -133,10 +133,3 @@ def _with_uneven_noise(exact: Floats, level: float, rng: Rng) -> tuple[Floats, F
         return gain * counts + normal(exact.shape, rng) * sensor.read, sensor
     levels = degradations.random_noise_map(exact.shape, rng) * np.float32(level)
     return exact + normal(exact.shape, rng) * levels, levels
-
-
-def _estimated(
-    programs: Programs, observed: Floats, known: Mask, operator: Operator
-) -> EstimatedNoise:
-    found = run_estimator(programs.estimator, observed, known, operator)
-    return EstimatedNoise.of(*found, observed, known)

@@ -58,6 +58,13 @@ class EstimatedNoise:
 Estimator = Callable[[Floats, Mask, Operator], EstimatedNoise]
 
 
+def estimate_in_one_piece(
+    program: Program, observed: Floats, known: Mask, operator: Operator
+) -> EstimatedNoise:
+    """An `Estimator`, once `program` is given."""
+    return EstimatedNoise.of(*run_estimator(program, observed, known, operator), observed, known)
+
+
 def run_estimator(
     program: Program, observed: Floats, known: Mask, operator: Operator
 ) -> tuple[Floats, Floats]:

@@ -7,7 +7,7 @@ import numpy as np
 from vble_rt.base.arrays import Floats, Mask
 from vble_rt.base.workers import in_order
 from vble_rt.forward.operators import Operator
-from vble_rt.observation.estimated_noise import EstimatedNoise, run_estimator
+from vble_rt.observation.estimated_noise import EstimatedNoise, estimate_in_one_piece, run_estimator
 from vble_rt.priors.estimator_interface import BANDS, COARSENESS
 from vble_rt.tiling.solver_cache import SolverCache
 from vble_rt.tiling.tiles import Tile, plan_tiles
@@ -24,9 +24,7 @@ def survey_noise(
     workers = solvers.workers if len(tiles) > 1 else 1
     program = solvers.programs[workers > 1].estimator
     if len(tiles) == 1:
-        return EstimatedNoise.of(
-            *run_estimator(program, observed, known, operator), observed, known
-        )
+        return estimate_in_one_piece(program, observed, known, operator)
 
     def read(tile: Tile) -> tuple[Floats, Floats]:
         return run_estimator(program, observed[tile.window], known[tile.window], operator)
