@@ -17,8 +17,7 @@ _ROUNDING_VARIANCE = 1 / 12 / 255**2
 def error_bar_loss(squared_error: Tensor, std: Tensor) -> Tensor:
     """Mostly the quantile loss of the 90% interval, which holds for errors of any distribution."""
     ratio = (squared_error + _ROUNDING_VARIANCE).sqrt() / std
-    clamped = ratio.clamp(max=_WILDEST)
-    likelihood = clamped * clamped.sqrt() / (_POWER * _NORMAL_MOMENT) - ratio.log()
+    likelihood = ratio.clamp(max=_WILDEST) ** _POWER / (_POWER * _NORMAL_MOMENT) - ratio.log()
     excess = torch.log((squared_error + 1e-12).sqrt() / (_REACH * std))
     return 3 * (functional.relu(excess) - (1 - _COVERAGE) * excess) + 0.25 * likelihood
 
